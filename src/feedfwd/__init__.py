@@ -1,0 +1,5 @@
+"""Small feed-forward networks for tables, with nothing to tune."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

@@ -1,0 +1,14 @@
+from . import nn as nn
+from . import solvers as solvers
+from .estimators.formula import FormulaRegressor as FormulaRegressor
+from .estimators.kan import KANClassifier as KANClassifier
+from .estimators.kan import KANRegressor as KANRegressor
+from .estimators.loading import load as load
+from .estimators.mlp import MLPClassifier as MLPClassifier
+from .estimators.mlp import MLPRegressor as MLPRegressor
+from .estimators.perceptron import PerceptronClassifier as PerceptronClassifier
+from .estimators.rbf import RBFClassifier as RBFClassifier
+from .estimators.rbf import RBFRegressor as RBFRegressor
+from .estimators.shallow import ShallowClassifier as ShallowClassifier
+from .estimators.shallow import ShallowRegressor as ShallowRegressor
+from .tables.reading import read_table as read_table

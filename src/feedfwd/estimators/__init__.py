@@ -1,0 +1,1 @@
+"""scikit-learn's interface: validate, encode, call a recipe."""

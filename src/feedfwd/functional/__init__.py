@@ -1,0 +1,1 @@
+"""The maths in plain torch: the reference for every fast path."""

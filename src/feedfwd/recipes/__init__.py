@@ -1,0 +1,1 @@
+"""What makes each family need no tuning: a `Problem` in, a fitted module out."""

@@ -1,0 +1,1 @@
+"""From data or a fitted module to a formula."""

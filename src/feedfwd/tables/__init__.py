@@ -1,0 +1,1 @@
+"""Reading files, and encoding columns as numbers."""
