@@ -1,0 +1,104 @@
+"""Radial basis functions, of the squared distance s = r^2 measured in widths."""
+
+from collections.abc import Callable
+from typing import Literal, NamedTuple
+
+import torch
+from torch import Tensor
+
+KernelName = Literal["gaussian", "matern", "thin_plate", "cubic", "multiquadric"]
+
+
+class Kernel(NamedTuple):
+    """A radial function and what a solver must know of it.
+
+    Attributes:
+        profile: The function's value at each squared distance.
+        degree: Of the polynomial tail that it needs: 0 is the bias, 1 adds a linear term.
+        decays: Whether it fades with distance. If not, its matrix is positive definite only for
+            weights orthogonal to the tail.
+        power: If set, widths `a` times larger only divide the function by `a ** power`.
+    """
+
+    profile: Callable[[Tensor], Tensor]
+    degree: int
+    decays: bool
+    power: int | None = None
+
+
+def distances_to(centers: Tensor, widths: Tensor | None = None) -> Callable[[Tensor], Tensor]:
+    """The function from rows x to |x - c|^2 / width^2 for every centre: one matrix product.
+
+    Rounding grows with the distance from the origin, and can leave a result just below zero.
+
+    Shape:
+        centers: (..., centers, features); widths: (centers,).
+        The function maps (..., rows, features) to (..., rows, centers).
+
+    Examples:
+        >>> distances_to(torch.tensor([[0.0, 0.0], [3.0, 3.0]]))(torch.tensor([[3.0, 4.0]]))
+        tensor([[25.,  1.]])
+    """
+    center_norms = centers.square().sum(-1, keepdim=True)
+    right = torch.cat([-2 * centers, torch.ones_like(center_norms), center_norms], -1)
+    if widths is not None:
+        right = right / widths.square()[:, None]
+
+    def squared_distances(x: Tensor) -> Tensor:
+        norms = x.square().sum(-1, keepdim=True)
+        return torch.cat([x, norms, torch.ones_like(norms)], -1) @ right.mT
+
+    return squared_distances
+
+
+def rows_per_block(n_centers: int, device: torch.device) -> int:
+    """How many rows to take against all centres at once: a CPU is fastest within its cache."""
+    return max((2**18 if device.type == "cpu" else 2**26) // n_centers, 1)
+
+
+def gaussian(s: Tensor) -> Tensor:
+    """exp(-r^2 / 2)."""
+    return _above_underflow(-0.5 * s).exp_()
+
+
+def matern(s: Tensor) -> Tensor:
+    """(1 + sqrt(3) r) exp(-sqrt(3) r), the Matern function of smoothness 3/2."""
+    exponent = _above_underflow(_positive(s).sqrt_() * -(3**0.5))
+    decay = exponent.exp()
+    return torch.addcmul(decay, decay, exponent, value=-1)
+
+
+def thin_plate(s: Tensor) -> Tensor:
+    """r^2 log r."""
+    s = _positive(s)
+    return (s * s.log()).mul_(0.5)
+
+
+def cubic(s: Tensor) -> Tensor:
+    """r^3."""
+    s = _positive(s)
+    return s * s.sqrt()
+
+
+def multiquadric(s: Tensor) -> Tensor:
+    """-sqrt(1 + r^2). The sign makes it conditionally positive definite."""
+    return -(1 + s).sqrt_()
+
+
+def _positive(s: Tensor) -> Tensor:
+    """Keeps roots, logarithms and their gradients finite at a centre."""
+    return s.clamp(min=torch.finfo(s.dtype).tiny)
+
+
+def _above_underflow(exponent: Tensor) -> Tensor:
+    """`exp` is five times slower where it underflows, so stop at 1e-130 (float32: 4e-18)."""
+    return exponent.clamp_min_(-300 if exponent.dtype == torch.float64 else -40)
+
+
+KERNELS: dict[str, Kernel] = {
+    "gaussian": Kernel(gaussian, degree=0, decays=True),
+    "matern": Kernel(matern, degree=0, decays=True),
+    "thin_plate": Kernel(thin_plate, degree=1, decays=False, power=2),
+    "cubic": Kernel(cubic, degree=1, decays=False, power=3),
+    "multiquadric": Kernel(multiquadric, degree=0, decays=False),
+}
