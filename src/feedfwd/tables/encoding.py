@@ -1,0 +1,129 @@
+"""The one record of how a table becomes the inputs of a network."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from msgspec import field
+from msgspec.structs import replace
+
+from feedfwd.tables.columns import Category, Column, Number, Record, Scaling, describe_column
+from feedfwd.tables.features import (
+    Continuous,
+    Indicator,
+    continuous_features,
+    indicator_features,
+)
+from feedfwd.tables.frames import Table, column_names, find_column
+
+# A category keeps its most common levels: as many as fit in this many one-hot cells (512 MB),
+# within these bounds.
+_ONE_HOT_CELLS = 2**27
+MIN_LEVELS, MAX_LEVELS = 64, 512
+
+
+class Encoding(Record, frozen=True, kw_only=True, dict=True):
+    """The columns that a model was fitted on.
+
+    Encoding has two steps. `read` gives *numeric rows*: one float64 for each column, with dates
+    as seconds, categories as codes and gaps as NaN. An `Encoder` turns those into the network's
+    inputs: `continuous`, then `indicators`.
+
+    Attributes:
+        named: Whether the names came with the table, so that later tables are matched by them.
+        spelling: How the training file wrote its gaps, dates and numbers, as `read_table` found.
+    """
+
+    columns: tuple[Column, ...]
+    named: bool
+    spelling: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def fit(cls, table: Table, scaling: Scaling) -> Self:
+        given = column_names(table)
+        names = given or [f"x{position}" for position in range(table.shape[1])]
+        if len(set(names)) < len(names):
+            find_column(max(names, key=names.count), names)  # raises, with the repeated name
+        frame = pd.DataFrame(table, copy=False)
+        n_text = sum(dtype.kind in "OSU" for dtype in frame.dtypes)
+        affordable = _ONE_HOT_CELLS // (len(frame) * max(n_text, 1))
+        max_levels = min(max(affordable, MIN_LEVELS), MAX_LEVELS)
+        columns = tuple(
+            describe_column(name, cells.rename(name), scaling, max_levels)
+            for name, (_, cells) in zip(names, frame.items(), strict=True)
+        )
+        spelling = getattr(table, "attrs", {}).get("feedfwd", {})
+        return cls(columns=columns, named=given is not None, spelling=spelling)
+
+    @cached_property
+    def names(self) -> list[str]:
+        return [column.name for column in self.columns]
+
+    @cached_property
+    def continuous(self) -> list[Continuous]:
+        return continuous_features(self.columns)
+
+    @cached_property
+    def indicators(self) -> list[Indicator]:
+        return indicator_features(self.columns)
+
+    @cached_property
+    def features(self) -> list[Continuous | Indicator]:
+        """Every input of the network, in order."""
+        return [*self.continuous, *self.indicators]
+
+    @cached_property
+    def all_numbers(self) -> bool:
+        return all(type(column) is Number for column in self.columns)
+
+    def select(self, table: Table, *, owner: str = "the model") -> Table:
+        """The model's columns of `table`, in the model's order: by name if both have names."""
+        names = column_names(table) if self.named else None
+        if names is None:
+            if table.shape[1] != len(self.columns):
+                raise ValueError(
+                    f"X has {table.shape[1]} features, but {owner} is expecting "
+                    f"{len(self.columns)} features as input"
+                )
+            return table
+        assert isinstance(table, pd.DataFrame)
+        if names == self.names:
+            return table
+        return table.iloc[:, [find_column(name, names, taken=self.names) for name in self.names]]
+
+    def read(self, table: Table, first_row: int = 0) -> np.ndarray:
+        """The numeric rows of a table that `select` gave. Errors count from `first_row`."""
+        if self.all_numbers and isinstance(table, np.ndarray):
+            rows = table.astype(np.float64, order="C")
+            if not np.isinf(rows).any():  # else the general route names the cell
+                return rows
+        if isinstance(table, np.ndarray):
+            table = pd.DataFrame(table, index=range(first_row, first_row + len(table)), copy=False)
+        return np.column_stack([column.read(cells) for column, cells in self.pairs(table)])
+
+    def pairs(self, table: Table) -> Iterator[tuple[Column, pd.Series]]:
+        """Each column's record beside its cells, for a table that `select` gave."""
+        frame = pd.DataFrame(table, copy=False).set_axis(self.names, axis=1)
+        return zip(self.columns, (cells for _, cells in frame.items()), strict=True)
+
+    def extended(self, table: Table, *, rescale: bool) -> Self:
+        """This encoding after more rows of a stream, with their new levels, gaps and ranges.
+
+        With `rescale`, centres and scales follow the running mean and standard deviation.
+        """
+        columns = []
+        for column, cells in self.pairs(table):
+            if isinstance(column, Number):
+                column = column.extended(cells, rescale=rescale)
+            elif isinstance(column, Category):
+                column = column.extended(cells, max_levels=MAX_LEVELS)
+            columns.append(column)
+        return replace(self, columns=tuple(columns))
+
+    def positions_of(self, earlier: "Encoding") -> list[int]:
+        """Where each input of an encoding that this one extends now stands."""
+        start = len(self.continuous)
+        places = {feature: start + i for i, feature in enumerate(self.indicators)}
+        return [*range(start), *(places[feature] for feature in earlier.indicators)]
