@@ -12,6 +12,9 @@ from torch import Tensor
 
 Basis = Literal["spline", "gaussian"]
 
+# Gaussians stop falling at exp(-50) = 2e-22: denormal numbers would slow what multiplies them.
+_MAX_EXPONENT = 50
+
 
 def expand(x: Tensor, low: Tensor, high: Tensor, *, grid: int, order: int, basis: Basis) -> Tensor:
     """The value of every basis function at `x`, in float32 at least.
@@ -29,7 +32,7 @@ def expand(x: Tensor, low: Tensor, high: Tensor, *, grid: int, order: int, basis
     position = (x - low) * (grid / (high - low))
     if basis == "gaussian":
         peaks = torch.arange(grid + order, dtype=position.dtype, device=x.device) - (order - 1) / 2
-        return torch.exp(-(position[..., None] - peaks).square())
+        return torch.exp(-(position[..., None] - peaks).square().clamp(max=_MAX_EXPONENT))
     first, values = nonzero_splines(position, grid=grid, order=order)
     indices = first[..., None] + torch.arange(order + 1, device=x.device)
     zeros = position.new_zeros((*position.shape, grid + order))

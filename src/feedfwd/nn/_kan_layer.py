@@ -34,6 +34,7 @@ class KANLayer(Storable):
         basis: "spline" for B-splines, or "gaussian" for `exp(-(distance / interval)^2)` around
             the points where those splines peak; with `order=1` these are the knots.
         grid_range: Where every input's grid starts and ends, until `fit_grid` moves it.
+        masked: Start with the `mask` buffer that `remove_edges` adds, to load a pruned layer.
         generator: Source of the initial weights; by default torch's own.
 
     Shape:
@@ -49,6 +50,7 @@ class KANLayer(Storable):
 
     low: Tensor
     high: Tensor
+    mask: Tensor | None
 
     def __init__(
         self,
@@ -59,6 +61,7 @@ class KANLayer(Storable):
         order: int = 3,
         basis: Basis = "spline",
         grid_range: Sequence[float] = (-1.0, 1.0),
+        masked: bool = False,
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__()
@@ -85,6 +88,8 @@ class KANLayer(Storable):
         self.bias = uniform(out_features, bound=bound)
         self.register_buffer("low", torch.full((in_features,), float(grid_range[0])))
         self.register_buffer("high", torch.full((in_features,), float(grid_range[1])))
+        mask = torch.ones(in_features, out_features, dtype=torch.bool) if masked else None
+        self.register_buffer("mask", mask)
 
     @property
     def n_basis(self) -> int:
@@ -93,7 +98,7 @@ class KANLayer(Storable):
 
     def forward(self, x: Tensor) -> Tensor:
         self._check_width(x)
-        tensors = self.coefficients, self.silu_weight, self.bias, self.low, self.high
+        tensors = *self._live_weights(), self.bias, self.low, self.high
         return kan(x, *tensors, order=self.order, basis=self.basis)
 
     def features(self, x: Tensor) -> Tensor:
@@ -106,8 +111,21 @@ class KANLayer(Storable):
 
         The output is their sum over the inputs, plus `bias`.
         """
-        expansion = torch.einsum("...ib,ibo->...io", self.features(x), self.coefficients)
-        return expansion + nn.functional.silu(x)[..., None] * self.silu_weight
+        coefficients, silu_weight = self._live_weights()
+        expansion = torch.einsum("...ib,ibo->...io", self.features(x), coefficients)
+        return expansion + nn.functional.silu(x)[..., None] * silu_weight
+
+    @torch.no_grad()
+    def remove_edges(self, removed: Tensor) -> None:
+        """Zero the edges where `removed`, (in_features, out_features), is true, for good."""
+        if removed.shape != self.silu_weight.shape or removed.dtype != torch.bool:
+            raise ValueError(
+                f"removed must be booleans of shape {tuple(self.silu_weight.shape)}, "
+                f"got {removed.dtype} of shape {tuple(removed.shape)}"
+            )
+        self.coefficients.masked_fill_(removed[:, None], 0)
+        self.silu_weight.masked_fill_(removed, 0)
+        self.mask = ~removed if self.mask is None else self.mask & ~removed
 
     @torch.no_grad()
     def fit_grid(self, x: Tensor | None, grid: int | None = None) -> None:
@@ -164,7 +182,7 @@ class KANLayer(Storable):
 
         Examples:
             >>> KANLayer(4, 3).select([0, 2], [1])
-            KANLayer(in_features=2, out_features=1, grid=5, order=3, basis='spline')
+            KANLayer(in_features=2, out_features=1, grid=5, order=3, basis='spline', masked=False)
         """
         with torch.no_grad():
             state = {
@@ -174,6 +192,8 @@ class KANLayer(Storable):
                 "low": self.low[inputs, ...],
                 "high": self.high[inputs, ...],
             }
+        if self.mask is not None:
+            state["mask"] = self.mask[inputs, ...][..., outputs].contiguous()
         sizes = {"in_features": len(state["low"]), "out_features": len(state["bias"])}
         with torch.device("meta"):
             layer = KANLayer(**self.config() | sizes)
@@ -182,10 +202,16 @@ class KANLayer(Storable):
 
     def config(self) -> dict[str, Any]:
         names = ("in_features", "out_features", "grid", "order", "basis")
-        return {name: getattr(self, name) for name in names}
+        return {name: getattr(self, name) for name in names} | {"masked": self.mask is not None}
 
     def extra_repr(self) -> str:
         return ", ".join(f"{name}={value!r}" for name, value in self.config().items())
+
+    def _live_weights(self) -> tuple[Tensor, Tensor]:
+        """`coefficients` and `silu_weight`, such that a removed edge gets no gradient."""
+        if self.mask is None:
+            return self.coefficients, self.silu_weight
+        return self.coefficients * self.mask[:, None], self.silu_weight * self.mask
 
     def _expand(self, x: Tensor, low: Tensor, high: Tensor, grid: int) -> Tensor:
         return expand(x, low, high, grid=grid, order=self.order, basis=self.basis)
