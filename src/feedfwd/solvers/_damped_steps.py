@@ -57,8 +57,8 @@ class Objective(Protocol):
     def add_to(self, equations: NormalEquations) -> None: ...
 
 
-Penalty = Tensor | Callable[[], Tensor]
-"""A symmetric matrix Q that adds wᵀQw to the loss, or a function that gives it before each step."""
+Penalty = Tensor | Callable[[Tensor, float], Tensor]
+"""A symmetric matrix Q that adds wᵀQw to the loss, or a function from H and the loss to Q."""
 
 
 class Weights:
@@ -180,7 +180,7 @@ class _Search:
         self._objective.add_to(equations)
         curvature, gradient, total = equations.curvature, equations.gradient, self.loss
         scale = float(curvature.diagonal().mean())
-        penalty = self._penalty_matrix()
+        penalty = self._penalty_matrix(curvature)
         if penalty is not None:
             pull = penalty @ self.point
             curvature, gradient = curvature.add_(penalty), gradient + pull
@@ -207,8 +207,8 @@ class _Search:
             self._damping *= 2 ** (refusals + 1)
         return None
 
-    def _penalty_matrix(self) -> Tensor | None:
-        matrix = self._penalty() if callable(self._penalty) else self._penalty
+    def _penalty_matrix(self, curvature: Tensor) -> Tensor | None:
+        matrix = self._penalty(curvature, self.loss) if callable(self._penalty) else self._penalty
         if matrix is not None and matrix.shape != (self._weights.size,) * 2:
             raise ValueError(
                 f"penalty must have a row and a column for each of the {self._weights.size} "

@@ -84,6 +84,9 @@ class Jacobian:
                 if isinstance(layer, nn.Linear):  # it alone stores its outputs' axis first
                     slow, fast = fast, slow
                 torch.mul(slow[:, None], fast, out=block.view(len(slow), *fast.shape))
+                if getattr(layer, "mask", None) is not None and not name.endswith("bias"):
+                    mask = layer.get_buffer("mask")[:, None, :, None]
+                    block.view(len(mask), -1, *fast.shape).mul_(mask)
             return jacobian
 
         return outputs.detach(), along

@@ -49,7 +49,8 @@ def levenberg_marquardt(
         steps: The most steps to take.
         weight_decay: Adds this times the sum of squared parameters to the loss.
         penalty: A symmetric matrix Q that adds wᵀQw to the loss, where w is the trainable
-            parameters, flattened and joined; or a function that gives Q before each step.
+            parameters, flattened and joined. Or a function that gives Q before each step, from
+            the loss's curvature (half its Gauss-Newton Hessian) and the loss.
         target_loss: Stop at a training loss this low.
         tolerance: Stop once steps gain less than this share of the loss.
         patience: Stop after this many steps without a better validation loss.
