@@ -88,7 +88,7 @@ class RBF(Storable):
     def features(self, x: Tensor) -> Tensor:
         """The units' responses and then the tail, of which the output is a linear map."""
         x = self.coordinates(x)
-        responses = self._units()(x)
+        responses = self.units()(x)
         return torch.cat([responses, x], -1) if self.has_tail else responses
 
     def forward(self, x: Tensor) -> Tensor:
@@ -97,15 +97,15 @@ class RBF(Storable):
             return self.linear(self.features(x))
         # Nothing is kept for a backward pass, so memory need not grow with rows times centres.
         rows = self.coordinates(x).flatten(0, -2)
-        units = self._units()
+        units = self.units()
         unit_weights, tail_weights = self.linear.weight.T.tensor_split([self.n_centers])
         outputs = torch.cat([units(part) @ unit_weights for part in rows.split(block)])
         if self.has_tail:
             outputs += rows @ tail_weights
         return (outputs + self.linear.bias).unflatten(0, x.shape[:-1])
 
-    def _units(self) -> Callable[[Tensor], Tensor]:
-        """The function from coordinates to responses."""
+    def units(self) -> Callable[[Tensor], Tensor]:
+        """The function from coordinates to responses, for calling on many blocks of rows."""
         profile = KERNELS[self.kernel].profile
         squared_distances = distances_to(self.coordinates(self.centers), self.log_widths.exp())
         return lambda coordinates: profile(squared_distances(coordinates))
