@@ -1,17 +1,30 @@
 """The flags of every command that reads a table, and its account of what it read."""
 
-from collections.abc import Collection
-from dataclasses import dataclass
+import sys
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Annotated, Any, Literal, TextIO
 
 from cyclopts import Parameter
 
 if TYPE_CHECKING:
     import pandas as pd
 
+    from feedfwd.estimators.base import Estimator
+    from feedfwd.tables.reading import Options, Reading
 
-@Parameter(name="*", group="Reading the table", negative=())
+_KINDS = {
+    "number": "numbers",
+    "date": "dates",
+    "boolean": "true or false",
+    "text": "text",
+    "empty": "only gaps",
+}
+_MOST_NAMES = 100
+
+
+@Parameter(name="*", group="Reading the table", negative=(), show_default=False)
 @dataclass(frozen=True, kw_only=True)
 class ReadOptions:
     """Overrides of what the reader works out by itself.
@@ -22,10 +35,45 @@ class ReadOptions:
         The sheet of a workbook, by name or by number from 1.
     encoding
         The text encoding, such as utf-8, gbk or cp1252.
+    delimiter
+        One character, or tab, space (any run), spaces (two or more) or none.
+    header
+        The row that has the names, counted from 1; 0 if there is none.
+    first_row
+        The first row of data.
+    footer
+        How many rows to leave out at the end.
+    decimal
+        The decimal mark: a point or a comma.
+    percent
+        Whether 12% is the fraction 0.12, or 12 points.
+    date_order
+        The order of day, month and year in a date like 03/04/20.
+    missing
+        A word or number that marks a gap, in place of any found. Repeat for more; '' for none.
+    keep_case
+        Do not merge a stray "yes" with "Yes".
+    numeric
+        A column to read as numbers, with a gap for any other cell. Repeat for more.
+    dates
+        A column to read as dates, with a gap for any other cell. Repeat for more.
     """
 
     sheet: str | None = None
     encoding: str | None = None
+    delimiter: str | None = None
+    header: int | None = None
+    first_row: int | None = None
+    footer: int | None = None
+    decimal: Annotated[Literal[".", ","] | None, Parameter(show_choices=False)] = None
+    percent: Literal["fraction", "points"] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
+    missing: Annotated[list[str] | None, Parameter(allow_leading_hyphen=True, json_list=False)] = (
+        None
+    )
+    keep_case: bool = False
+    numeric: tuple[str, ...] = ()
+    dates: tuple[str, ...] = ()
 
 
 def read_and_describe(
@@ -35,13 +83,78 @@ def read_and_describe(
     categorical: Collection[str] = (),
     ignore: Collection[str] = (),
     needed: Collection[str] = (),
+    only: Sequence[str] | None = None,
 ) -> "pd.DataFrame":
-    """Read a table and print what was understood."""
-    from feedfwd.tables.reading import read_table
+    """Read a table, and print what was understood.
 
-    options = options or ReadOptions()
-    frame = read_table(
-        path, sheet=options.sheet, encoding=options.encoding, categorical=categorical
+    Columns in `needed` must be there; if `only` is given, the others are left out unread. Both
+    come back under the names given here, even if the file has them in another letter case.
+    """
+    from feedfwd.tables.reading import Request, read
+
+    chosen = _options(options, categorical=categorical, ignore=ignore)
+    reading = read(path, chosen, Request(needed=needed, only=only))
+    describe(reading, sys.stdout)
+    return reading.frame
+
+
+def read_for_model(
+    path: Path,
+    options: ReadOptions | None,
+    model: "Estimator",
+    *,
+    needed: Collection[str] = (),
+    verbatim: Collection[str] = (),
+) -> "Reading":
+    """Read a model's columns, and any `needed` beside them, as its training table was read."""
+    from feedfwd.tables.columns import Number
+    from feedfwd.tables.reading import Request, read
+
+    encoding, header = model.encoding_, options.header if options else None
+    by_position = not (encoding.named and encoding.spelling.get("header", True))
+    orders = []
+    if by_position or header == 0:
+        trained = encoding.spelling.get("names", encoding.names)
+        inputs = [name for name in trained if name not in model.target_encoding_.names]
+        orders = [trained, inputs, encoding.names]
+    has_numbers = any(isinstance(column, Number) for column in encoding.columns)
+    if by_position and header is None and not has_numbers:
+        header = 0  # a row of words would pass for a header
+    request = Request(
+        needed=needed,
+        verbatim=verbatim,
+        model=encoding.columns,
+        spelling=encoding.spelling,
+        orders=orders,
     )
-    print(f"Read {path}: {len(frame):,} rows, {frame.shape[1]} columns")  # noqa: T201
-    return frame
+    return read(path, _options(options, header=header), request)
+
+
+def describe(reading: "Reading", file: TextIO) -> None:
+    frame, plan = reading.frame, reading.plan
+    size = f"{counted(len(frame), 'row')}, {counted(frame.shape[1], 'column')}"
+    lines = [f"Read {reading.name} ({plan.source.description}): {size}"]
+    for kind, label in _KINDS.items():
+        if names := [field.name for field, parser in plan.columns if parser.kind == kind]:
+            more = len(names) - _MOST_NAMES
+            shown = ", ".join(names[:_MOST_NAMES]) + (f" and {more:,} more" if more > 0 else "")
+            lines.append(f"  {label}: {shown}")
+    if (gaps := frame.isna().sum()).any():
+        lines.append(f"  gaps: {gaps.sum():,} in {counted((gaps > 0).sum(), 'column')}")
+    for line in [*lines, *(f"  {note}" for note in plan.notes)]:
+        say(line, file)
+
+
+def say(line: str, file: TextIO) -> None:
+    """Print a line that quotes the user's file, whose text must not steer the terminal."""
+    file.write("".join(c if c.isprintable() else repr(c)[1:-1] for c in line) + "\n")
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def _options(options: ReadOptions | None, **others: Any) -> "Options":
+    from feedfwd.tables.reading import Options
+
+    return Options(**asdict(options or ReadOptions()) | others)

@@ -1,5 +1,11 @@
-"""Reading tables as people really save them."""
+"""Reading tables as people really save them.
 
-from feedfwd.tables.reading._read import read_table
+A file is opened as a `Source` of batches of rows. One pass over them fills a `Survey` of each
+column, from which a `Plan` is made: the layout, and a `Parser` for each column. The plan then
+turns any batch into values, whatever the other batches hold.
+"""
 
-__all__ = ["read_table"]
+from feedfwd.tables.reading._options import Options, Request
+from feedfwd.tables.reading._read import Reading, read, read_table
+
+__all__ = ["Options", "Reading", "Request", "read", "read_table"]

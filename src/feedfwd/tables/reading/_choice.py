@@ -1,0 +1,232 @@
+"""Choosing each column's parser, from all the evidence there is.
+
+The user's word comes first, then the column's own cells, then the file's other columns, and last
+what a fitted model knows. If none of them settles a choice, the reader stops and asks.
+"""
+
+from collections import Counter
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any, cast
+
+from feedfwd.tables.columns import Column, Number
+from feedfwd.tables.reading._kinds import judge_kind, usual_unit
+from feedfwd.tables.reading._labels import respellings
+from feedfwd.tables.reading._markers import Extent, is_outside
+from feedfwd.tables.reading._options import DateOrder, Decimal, Options
+from feedfwd.tables.reading._parsers import (
+    BooleanParser,
+    DateParser,
+    EmptyParser,
+    NumberParser,
+    Parser,
+    TextParser,
+)
+from feedfwd.tables.reading._source import Source
+from feedfwd.tables.reading._survey import Kind, Survey
+
+
+@dataclass
+class Field:
+    """A column of the file that is to be read.
+
+    Attributes:
+        position: Its place in the file, from 0.
+        declared: Whether the user gave it a kind.
+        known: What a fitted model knows of it.
+        spelling: How that model's training file wrote it.
+        notes: What the user should hear of how it is read.
+    """
+
+    name: str
+    position: int
+    survey: Survey
+    declared: bool = False
+    known: Column | None = None
+    spelling: Mapping[str, Any] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+
+
+def choose_parsers(
+    fields: Sequence[Field], source: Source, options: Options, known_markers: Collection[float]
+) -> list[Parser]:
+    kinds = [_kind(field, source) for field in fields]
+    numbers = [field for field, kind in zip(fields, kinds, strict=True) if kind == "number"]
+    dates = [field for field, kind in zip(fields, kinds, strict=True) if kind == "date"]
+    file_decimal, file_order = _agreed_style(numbers, "number"), _agreed_style(dates, "date")
+    decimals = {f.name: _decimal(f, source, options, file_decimal) for f in numbers}
+    extents = {f.name: f.survey.extents[decimals[f.name]] for f in numbers}
+    file_markers = {marker for extent in extents.values() for marker in extent.markers()}
+
+    def choose(field: Field, kind: Kind) -> Parser:
+        shared: dict[str, Any] = {"missing": field.survey.missing}
+        shared["lenient"] = field.declared or field.spelling.get("lenient", False)
+        if kind == "number":
+            extent = extents[field.name]
+            markers = _markers(field, extent, options, file_markers, known_markers)
+            return _number_parser(field, decimals[field.name], markers, options, shared)
+        if kind == "date":
+            order = _date_order(field, options, file_order)
+            return DateParser(order=order, compact=field.survey.expected == "date", **shared)
+        if kind == "text":
+            return TextParser(respellings=_respellings(field, options), **shared)
+        return (BooleanParser if kind == "boolean" else EmptyParser)(**shared)
+
+    return [choose(field, kind) for field, kind in zip(fields, kinds, strict=True)]
+
+
+def _kind(field: Field, source: Source) -> Kind:
+    survey = field.survey
+    if survey.expected == "number" and survey.count("boolean") > survey.count("number"):
+        return "boolean"
+    if survey.expected:
+        return survey.expected
+    kind, remark = judge_kind(survey)
+    chosen_as_text = source.has_types and not survey.stored
+    if kind == "number" and chosen_as_text and survey.count("number") == survey.forms.total():
+        return "text"
+    field.notes += [remark] if remark else []
+    return kind
+
+
+def _proven_style(survey: Survey, kind: Kind) -> str | None:
+    styles = survey.styles(kind)
+    del styles["either"]
+    return max(sorted(styles), key=styles.__getitem__, default=None)
+
+
+def _agreed_style(fields: Sequence[Field], kind: Kind) -> str | None:
+    proven = {_proven_style(field.survey, kind) for field in fields} - {None}
+    return proven.pop() if len(proven) == 1 else None
+
+
+def _decimal(field: Field, source: Source, options: Options, file_style: str | None) -> Decimal:
+    survey = field.survey
+    if survey.stored or not survey.styles("number"):
+        return "."
+    decimal = options.decimal or _proven_style(survey, "number") or file_style
+    if decimal is None:
+        row, text = _example(survey, "number")
+        # Only a file with semicolons is likely to use a point for thousands.
+        if ("." in text and source.delimiter != ";") or any(sign in text for sign in "$£¥"):
+            return "."
+        decimal = _decimal_in_range(field) or field.spelling.get("decimal")
+        if decimal is None:
+            raise ValueError(
+                f"row {row}, column {field.name!r}: the mark in {text!r} may separate decimals or "
+                "thousands, and no other cell says which; give --decimal . or --decimal ,"
+            )
+    if decimal == "," and "," in survey.fractional:
+        field.notes.append("decimal commas (--decimal overrides)")
+    return cast(Decimal, decimal)
+
+
+def _decimal_in_range(field: Field) -> str | None:
+    """The decimal mark that alone puts the numbers near their training range."""
+    fitting = [mark for mark, extent in field.survey.extents.items() if _is_near(field, extent)]
+    return fitting[0] if len(fitting) == 1 else None
+
+
+def _is_near(field: Field, extent: Extent) -> bool:
+    """Whether numbers have the size that the model knows, to within a factor of 5."""
+    if not isinstance(known := field.known, Number) or not extent.count:
+        return False
+    size = max(-extent.low, extent.high)
+    return max(known.low, -known.high) / 5 <= size <= 5 * max(-known.low, known.high)
+
+
+def _markers(
+    field: Field,
+    extent: Extent,
+    options: Options,
+    file_markers: Collection[float],
+    known_markers: Collection[float],
+) -> set[float]:
+    found = extent.markers() | extent.outside(file_markers)
+    if isinstance(known := field.known, Number):
+        # What the other rows of this file hold must not change a row's prediction.
+        found = {marker for marker in known_markers if is_outside(marker, known.low, known.high)}
+        found |= set(field.spelling.get("markers", ()))
+    markers = found if options.missing is None else _numbers_among(options.missing)
+    for value in sorted(found & extent.candidates.keys()):
+        if value in markers:
+            field.notes.append(f"{value:.12g} read as a gap (--missing overrides)")
+        else:
+            field.notes.append(f"{value:.12g} looks like a gap, but is not in --missing")
+    return markers
+
+
+def _numbers_among(missing: Collection[str | float]) -> set[float]:
+    numbers = set()
+    for marker in missing:
+        try:
+            numbers.add(float(marker))
+        except ValueError:
+            continue
+    return {number for number in numbers if number - number == 0}  # not NaN or infinite
+
+
+def _number_parser(
+    field: Field, decimal: Decimal, markers: set[float], options: Options, shared: dict[str, Any]
+) -> NumberParser:
+    survey, extent = field.survey, field.survey.extents[decimal]
+    unit = usual_unit(survey)
+    fraction = unit == "%" and (options.percent or _percent(field)) == "fraction"
+    if unit == "%":
+        field.notes.append(f"12% read as {0.12 if fraction else 12} (--percent overrides)")
+    elif unit:
+        unit = field.spelling.get("unit", unit)  # so that grams are not taken for kilograms
+        field.notes.append(f"in {unit}")
+    if shared["lenient"] and (strays := survey.count("text") + survey.count("date")):
+        field.notes.append(f"{strays:,} other cell(s) read as gaps")
+    has_words = survey.count("number") < survey.forms.total()
+    fits = max(-extent.low, extent.high) < 2**63
+    whole = fits and not (decimal in survey.fractional or fraction or has_words)
+    return NumberParser(
+        decimal=decimal,
+        unit=unit,
+        fraction=fraction,
+        whole=whole,
+        markers=frozenset(markers),
+        **shared,
+    )
+
+
+def _percent(field: Field) -> str:
+    if "percent" in field.spelling:
+        return field.spelling["percent"]
+    # A model that never saw a percent sign learned from points if its numbers went well past 1.
+    known = field.known
+    return "points" if isinstance(known, Number) and known.high > 2 else "fraction"
+
+
+def _date_order(field: Field, options: Options, file_style: str | None) -> DateOrder | None:
+    survey = field.survey
+    if not survey.styles("date"):
+        return options.date_order
+    order = options.date_order or _proven_style(survey, "date") or file_style
+    order = order or field.spelling.get("date_order")
+    if order is None:
+        row, text = _example(survey, "date")
+        raise ValueError(
+            f"row {row}, column {field.name!r}: {text!r} may give the day or the month first, and "
+            "no other date says which; give --date-order dmy or --date-order mdy"
+        )
+    first = {"dmy": "day", "mdy": "month", "ymd": "year"}[order]
+    field.notes.append(f"{first} first (--date-order overrides)")
+    return cast(DateOrder, order)
+
+
+def _respellings(field: Field, options: Options) -> dict[str, str]:
+    # A model matches letter case against its own categories, not against this file's majority.
+    keep_case = options.keep_case or field.known is not None
+    changes = respellings(field.survey.labels or Counter(), keep_case=keep_case)
+    merged = [f"{old!r} read as {new!r}" for old, new in changes.items() if len(old) == len(new)]
+    if merged:
+        listed = ", ".join(merged[:3]) + (f" and {len(merged) - 3} more" if merged[3:] else "")
+        field.notes.append(f"{listed} (--keep-case overrides)")
+    return changes
+
+
+def _example(survey: Survey, kind: Kind) -> tuple[int, str]:
+    return min(example for form, example in survey.examples.items() if form.kind == kind)

@@ -1,0 +1,54 @@
+"""What the reader needs from a file, whatever its format."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Collection, Iterator
+
+from feedfwd.tables.reading._batch import Batch
+from feedfwd.tables.reading._layout import HEAD_ROWS, Layout, find_layout
+from feedfwd.tables.reading._options import Options
+from feedfwd.tables.reading._sifting import LeftOut, sift
+
+
+class Source(ABC):
+    """An opened file, whose rows can be gone through any number of times.
+
+    Attributes:
+        description: The format, in a few words for the user.
+        delimiter: What separates cells, if the file is text.
+        has_types: Whether the format gives each column a type.
+    """
+
+    description: str
+    delimiter: str | None = None
+    has_types = False
+
+    @abstractmethod
+    def layout(self, wanted: Collection[str]) -> Layout:
+        """Where the table is. The `wanted` column names help to find the header."""
+
+    @abstractmethod
+    def batches(self, layout: Layout, left_out: LeftOut) -> Iterator[Batch]:
+        """The rows of data. Any others are added to `left_out`."""
+
+
+class Grid(Source):
+    """Cells of text with a table somewhere among them: a text file, or a sheet."""
+
+    def __init__(self, options: Options) -> None:
+        self.options = options
+
+    def layout(self, wanted: Collection[str]) -> Layout:
+        start = max(self.options.header or 0, self.options.first_row or 0)
+        return find_layout(self._head(start, start + HEAD_ROWS), self.options, wanted)
+
+    def batches(self, layout: Layout, left_out: LeftOut) -> Iterator[Batch]:
+        everything = self._batches(layout.first_row, len(layout.names))
+        return sift(everything, layout, self.options.footer, left_out)
+
+    @abstractmethod
+    def _head(self, least: int, most: int) -> list[list[str]]:
+        """The first `most` rows, or fewer if they are very long, but more than `least`."""
+
+    @abstractmethod
+    def _batches(self, first_row: int, width: int) -> Iterator[Batch]:
+        """Every row from `first_row` on."""
