@@ -7,8 +7,8 @@ from typing import Any, get_args
 import torch
 from torch import Tensor, nn
 
+from feedfwd._kernels.kan import kan
 from feedfwd.functional.bases import Basis, expand
-from feedfwd.functional.kan import kan
 from feedfwd.nn._storable import Storable
 
 # `fit_grid` matches the old function at this many quantiles of the data for each basis function,

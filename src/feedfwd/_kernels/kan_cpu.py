@@ -1,0 +1,336 @@
+"""The spline KAN layer in numba, touching only the bases that are not zero.
+
+Rows whose input falls in the same grid interval need the same `order + 1` rows of coefficients.
+Each input's rows are therefore sorted into such *runs*, and a run holds one cache line of each of
+those coefficient rows in registers while its rows stream past. Nearly all the work is then
+multiply-adds, however fine the grid. The SiLU weight is one more held line: `order + 2` *terms*.
+
+Threads share out the rows going forward and the inputs going backward. No sum is split between
+them, so the result does not depend on their number.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+from numba.cpython.unsafe.tuple import tuple_setitem
+from numpy import ndarray
+from torch import Tensor
+
+from feedfwd._kernels.jit import kernel
+from feedfwd._kernels.lanes import clamp, lane_count, load, repeat, splat, store, total
+from feedfwd._kernels.torch_threads import split_over_torch_threads
+
+# numba's cache notices changes to this file only, so a test holds this equal to that of lanes.py.
+LANES_CHECKSUM = 0
+
+# A line for each row fills half of a 32 KB cache. With 512, 256 x 256 was 13% slower at grid 5.
+_ROWS = 256
+# Inputs sorted together, so that whole cache lines of `x` are read.
+_INPUTS = 16
+# Multiply-adds that repay handing work to another thread: about 40 microseconds.
+_MIN_WORK = 1_000_000
+# Reading a weight and writing its gradient take as long as this many multiply-adds.
+_WORK_PER_WEIGHT = 16
+
+# A tuple's length is part of its numba type: loops over `len(terms)` unroll into registers.
+Terms = tuple[int, ...]
+# Without numba's runtime a helper cannot allocate, but it counts no references to its arrays.
+_helper = kernel(forceinline=True, _nrt=False, no_cpython_wrapper=True, no_cfunc_wrapper=True)
+
+
+class _Sorted(NamedTuple):
+    """A block of `x`, with one *slot* for each element, in order of input and then interval."""
+
+    runs: ndarray  # (runs, 4): input, interval, first slot, last slot + 1
+    rows: ndarray  # (slots): the row in the block
+    values: ndarray  # (terms, slots): the splines that are not zero, then the SiLU
+    slopes: ndarray  # (terms, slots): the splines of one degree less, a gap, the SiLU's slope
+
+
+def forward(
+    x: Tensor,
+    coefficients: Tensor,
+    silu_weight: Tensor,
+    bias: Tensor,
+    low: Tensor,
+    high: Tensor,
+    order: int,
+) -> Tensor:
+    """`functional.kan.kan` with splines, for a matrix `x` and contiguous tensors of one type."""
+    y = x.new_empty(x.shape[0], bias.shape[0])
+    arrays = [t.numpy() for t in (x, x.sigmoid(), low, high, coefficients, silu_weight, bias, y)]
+    terms = (0,) * (order + 2)
+    split_over_torch_threads(
+        lambda start, stop: _forward(*arrays, terms, start, stop),
+        x.shape[0],
+        min_share=_MIN_WORK // (len(terms) * silu_weight.numel()) + 1,
+    )
+    return y
+
+
+def backward(
+    dy: Tensor,
+    x: Tensor,
+    coefficients: Tensor,
+    silu_weight: Tensor,
+    low: Tensor,
+    high: Tensor,
+    order: int,
+    for_x: bool,
+    for_weights: bool,
+) -> list[Tensor]:
+    """Gradients of `x`, `coefficients` and `silu_weight`; empty where not asked for."""
+    gradients = [
+        x.new_empty(x.shape if for_x else (0, 0)),
+        x.new_empty(coefficients.shape if for_weights else (0, 0, 0)),
+        x.new_empty(silu_weight.shape if for_weights else (0, 0)),
+    ]
+    tensors = x, x.sigmoid(), low, high, coefficients, silu_weight, dy, *gradients
+    arrays = [t.numpy() for t in tensors]
+    terms = (0,) * (order + 2)
+    work = (2 * len(terms) * x.shape[0] + _WORK_PER_WEIGHT * coefficients.shape[1]) * dy.shape[1]
+    split_over_torch_threads(
+        lambda start, stop: _backward(*arrays, terms, start, stop),
+        x.shape[1],
+        min_share=_MIN_WORK // work + 1,
+    )
+    return gradients
+
+
+@kernel()
+def _forward(
+    x: ndarray,
+    sigmoid: ndarray,
+    low: ndarray,
+    high: ndarray,
+    coefficients: ndarray,
+    silu_weight: ndarray,
+    bias: ndarray,
+    y: ndarray,
+    terms: Terms,
+    start: int,
+    stop: int,
+) -> None:
+    lanes, outputs, grid = lane_count(x), y.shape[1], coefficients.shape[1] - len(terms) + 2
+    # A block of `y`, stored so that one line of every row is contiguous.
+    lines = np.empty((outputs + lanes) * min(stop - start, _ROWS), x.dtype)
+    for top in range(start, stop, _ROWS):
+        height = min(_ROWS, stop - top)
+        band = lanes * (_ROWS // height)  # the columns whose lines fit the cache together
+        for column in range(0, outputs, lanes):
+            line = load(bias, column, outputs - column)
+            for row in range(height):
+                store(lines, column * height + row * lanes, lanes, line)
+        for left in range(0, x.shape[1], _INPUTS):
+            width = min(_INPUTS, x.shape[1] - left)
+            runs, rows, values, _ = _sort(
+                x, sigmoid, low, high, grid, terms, top, height, left, width
+            )
+            stride = values.shape[1]
+            for band_start in range(0, outputs, band):
+                for run in range(len(runs)):
+                    i, interval = runs[run, 0], runs[run, 1]
+                    for column in range(band_start, min(band_start + band, outputs), lanes):
+                        held = _hold(coefficients, silu_weight, i, interval, column, terms)
+                        for slot in range(runs[run, 2], runs[run, 3]):
+                            at = column * height + rows[slot] * lanes
+                            line = load(lines, at, lanes)
+                            for k in range(len(terms)):
+                                line = line + splat(values, k * stride + slot) * held[k]
+                            store(lines, at, lanes, line)
+        for row in range(height):
+            for column in range(0, outputs, lanes):
+                line = load(lines, column * height + row * lanes, lanes)
+                store(y, (top + row) * outputs + column, outputs - column, line)
+
+
+@kernel()
+def _backward(
+    x: ndarray,
+    sigmoid: ndarray,
+    low: ndarray,
+    high: ndarray,
+    coefficients: ndarray,
+    silu_weight: ndarray,
+    dy: ndarray,
+    dx: ndarray,
+    d_coefficients: ndarray,
+    d_silu: ndarray,
+    terms: Terms,
+    start: int,
+    stop: int,
+) -> None:
+    lanes, outputs, order = lane_count(x), dy.shape[1], len(terms) - 2
+    n_basis, grid, zero = coefficients.shape[1], coefficients.shape[1] - order, load(x, 0, 0)
+    # A block of `dy`, stored as `y` is going forward, and a line of partial sums for each row.
+    lines = np.empty((outputs + lanes) * min(len(x), _ROWS), x.dtype)
+    sums = np.zeros(lanes * min(len(x), _ROWS), x.dtype)
+    for top in range(0, len(x), _ROWS):
+        height = min(_ROWS, len(x) - top)
+        for row in range(height):
+            for column in range(0, outputs, lanes):
+                line = load(dy, (top + row) * outputs + column, outputs - column)
+                store(lines, column * height + row * lanes, lanes, line)
+        for left in range(start, stop, _INPUTS):
+            width = min(_INPUTS, stop - left)
+            runs, rows, values, slopes = _sort(
+                x, sigmoid, low, high, grid, terms, top, height, left, width
+            )
+            stride = values.shape[1]
+            if d_silu.size and top == 0:
+                _clear(d_coefficients, left * n_basis * outputs, width * n_basis * outputs)
+                _clear(d_silu, left * outputs, width * outputs)
+            for run in range(len(runs)):
+                i, interval, first, last = runs[run, 0], runs[run, 1], runs[run, 2], runs[run, 3]
+                for column in range(0, outputs if d_silu.size else 0, lanes):
+                    held = repeat(zero, terms)
+                    for slot in range(first, last):
+                        line = load(lines, column * height + rows[slot] * lanes, lanes)
+                        for k in range(len(terms)):
+                            product = splat(values, k * stride + slot) * line
+                            held = tuple_setitem(held, k, held[k] + product)
+                    _add_held(d_coefficients, d_silu, i, interval, column, held)
+                if not dx.size:
+                    continue
+                scale = grid / (high[i] - low[i])
+                for column in range(0, outputs, lanes):
+                    # A spline's slope is the spline of one degree less on the differences.
+                    held = _hold(coefficients, silu_weight, i, interval, column, terms)
+                    for k in range(order):
+                        held = tuple_setitem(held, k, (held[k + 1] - held[k]) * scale)
+                    for slot in range(first, last):
+                        slope = splat(slopes, (order + 1) * stride + slot) * held[order + 1]
+                        for k in range(order):
+                            slope = slope + splat(slopes, k * stride + slot) * held[k]
+                        line = load(lines, column * height + rows[slot] * lanes, lanes)
+                        at = (slot - first) * lanes
+                        store(sums, at, lanes, load(sums, at, lanes) + slope * line)
+                for slot in range(first, last):
+                    dx[top + rows[slot], i] = total(load(sums, (slot - first) * lanes, lanes))
+                    store(sums, (slot - first) * lanes, lanes, zero)
+
+
+@kernel()
+def _sort(
+    x: ndarray,
+    sigmoid: ndarray,
+    low: ndarray,
+    high: ndarray,
+    grid: int,
+    terms: Terms,
+    top: int,
+    height: int,
+    left: int,
+    width: int,
+) -> _Sorted:
+    """Counting sort of a block. Short passes are three times as fast as one long one."""
+    lanes, zero = lane_count(x), load(x, 0, 0)
+    stride = (height + 1) * _INPUTS  # not a power of two, which would crowd a few cache sets
+    values, slopes = (
+        np.empty((len(terms), stride), x.dtype),
+        np.empty((len(terms), stride), x.dtype),
+    )
+    rows, buckets = np.empty(stride, np.uint32), np.empty(stride, np.uint32)
+    counts, runs = np.zeros(width * grid, np.uint32), np.empty((width * grid, 4), np.uint32)
+
+    # Until the splines are evaluated, `slopes` holds positions in the block's own order.
+    for j in range(0, width, lanes):
+        origin = load(low, left + j, width - j)
+        scale = (zero + grid) / (load(high, left + j, width - j) - origin)
+        for row in range(height):
+            position = (load(x, (top + row) * x.shape[1] + left + j, width - j) - origin) * scale
+            store(slopes, row * _INPUTS + j, lanes, position)
+            store(slopes, stride + row * _INPUTS + j, lanes, clamp(position, grid - 1))
+    for row in range(height):
+        for j in range(width):
+            element = np.uint64(row * _INPUTS + j)  # numba checks signed indices for wrap-around
+            interval = np.int32(slopes[1, element])
+            slopes[0, element] -= x.dtype.type(interval)
+            buckets[element] = j * grid + interval
+    for row in range(height):
+        for j in range(width):
+            counts[buckets[np.uint64(row * _INPUTS + j)]] += 1
+    n_runs = n_slots = 0
+    for j in range(width):
+        for interval in range(grid):
+            count, counts[j * grid + interval] = counts[j * grid + interval], n_slots
+            runs[n_runs, 0], runs[n_runs, 1] = left + j, interval
+            runs[n_runs, 2], runs[n_runs, 3] = n_slots, n_slots + count
+            n_runs, n_slots = n_runs + (count > 0), n_slots + count
+    for row in range(height):
+        for j in range(width):
+            element, source = (
+                np.uint64(row * _INPUTS + j),
+                (np.uint64(top + row), np.uint64(left + j)),
+            )
+            slot = counts[buckets[element]]
+            counts[buckets[element]] = slot + 1
+            rows[slot] = row
+            values[0, slot], values[1, slot], values[2, slot] = (
+                slopes[0, element],
+                x[source],
+                sigmoid[source],
+            )
+    _evaluate(values, slopes, n_slots, terms)
+    return _Sorted(runs[:n_runs], rows, values, slopes)
+
+
+@_helper
+def _evaluate(values: ndarray, slopes: ndarray, n_slots: int, terms: Terms) -> None:
+    """Fill in `_Sorted`, given in `values` each position from its interval, `x` and its sigmoid.
+
+    The recursion is that of `functional.bases.nonzero_splines`.
+    """
+    lanes, order, stride = lane_count(values), len(terms) - 2, values.shape[1]
+    zero = load(values, 0, 0)
+    for slot in range(0, n_slots, lanes):
+        position = load(values, slot, n_slots - slot)
+        sigmoid = load(values, 2 * stride + slot, n_slots - slot)
+        silu = load(values, stride + slot, n_slots - slot) * sigmoid
+        store(values, (order + 1) * stride + slot, lanes, silu)
+        store(slopes, (order + 1) * stride + slot, lanes, silu - silu * sigmoid + sigmoid)
+        offset, splines = clamp(position, 1), repeat(zero + 1, terms)
+        for degree in range(1, order + 1):
+            if degree == order:
+                offset = offset + (position - offset) * order
+                for k in range(order):
+                    store(slopes, k * stride + slot, lanes, splines[k])
+            passed = zero
+            for k in range(degree):
+                share = splines[k] * (offset + (degree - 1 - k)) * (1 / degree)
+                splines, passed = tuple_setitem(splines, k, splines[k] - share + passed), share
+            splines = tuple_setitem(splines, degree, passed)
+        for k in range(order + 1):
+            store(values, k * stride + slot, lanes, splines[k])
+
+
+@_helper
+def _hold(
+    coefficients: ndarray, silu_weight: ndarray, i: int, interval: int, column: int, terms: Terms
+) -> tuple:
+    """One line of each weight that input `i` uses in this interval."""
+    _, n_basis, outputs = coefficients.shape
+    held = repeat(load(silu_weight, i * outputs + column, outputs - column), terms)
+    for k in range(len(terms) - 1):
+        at = (i * n_basis + interval + k) * outputs + column
+        held = tuple_setitem(held, k, load(coefficients, at, outputs - column))
+    return held
+
+
+@_helper
+def _add_held(
+    coefficients: ndarray, silu_weight: ndarray, i: int, interval: int, column: int, held: tuple
+) -> None:
+    """Add `held` to the lines that `_hold` reads."""
+    _, n_basis, outputs = coefficients.shape
+    count, at = outputs - column, i * outputs + column
+    store(silu_weight, at, count, load(silu_weight, at, count) + held[len(held) - 1])
+    for k in range(len(held) - 1):
+        at = (i * n_basis + interval + k) * outputs + column
+        store(coefficients, at, count, load(coefficients, at, count) + held[k])
+
+
+@_helper
+def _clear(array: ndarray, start: int, size: int) -> None:
+    for at in range(0, size, lane_count(array)):
+        store(array, start + at, size - at, load(array, 0, 0))
