@@ -1,0 +1,67 @@
+"""The perceptron's defaults: how long to go on, and what a stream does about a new class."""
+
+import numpy as np
+import torch
+
+from feedfwd.solvers import Monitor
+from feedfwd.solvers._perceptron import Epochs, run_epochs
+from feedfwd.solvers._perceptron_examples import Examples
+from feedfwd.solvers._perceptron_state import PerceptronState
+
+# A margin counts as fair down to this share of a row's length. The rule's worst case for it is
+# a million updates.
+_FAIR_MARGIN = 1e-3
+# Rows that stay nearly separable get about this many visits, within these numbers of epochs.
+_VISITS = 20_000_000
+_MIN_EPOCHS, _MAX_EPOCHS = 100, 10_000
+
+
+def fit_perceptron(
+    state: PerceptronState,
+    train: Examples,
+    *,
+    validation: Examples | None,
+    epochs: int | None,
+    pocket: bool,
+    generator: torch.Generator | None,
+    monitor: Monitor,
+) -> Epochs:
+    """Run for `epochs`, or else for as long as the rows may still prove separable."""
+    return run_epochs(
+        state,
+        train,
+        validation=validation,
+        epochs=epochs or min(max(_VISITS // len(train), _MIN_EPOCHS), _MAX_EPOCHS),
+        pocket=pocket,
+        least_margin=None if epochs else _FAIR_MARGIN,
+        generator=generator,
+        monitor=monitor,
+    )
+
+
+def restart_average(state: PerceptronState) -> None:
+    """Go on from the averaged weights, and forget how long they have stood.
+
+    Otherwise a class that first appears after a million rows would be outvoted for a million more.
+    """
+    if state.averages:
+        state.settle(state.result())
+        state.clock = 0.0
+
+
+def margin(state: PerceptronState, train: Examples) -> float:
+    """The least distance from a row to a boundary of its class, in the inputs' own units."""
+    weights = state.result()
+    normals = weights[:, :-1]
+    if len(weights) == 1:
+        gaps, lengths = train.leads(weights), np.linalg.norm(normals)
+    else:
+        scores = state.scores(train.inputs)
+        own = np.arange(len(train)), train.labels
+        gaps = scores[own][:, None] - scores
+        gaps[own] = np.inf
+        products = normals @ normals.T
+        squares = products.diagonal() + products.diagonal()[:, None] - 2 * products
+        lengths = np.sqrt(squares.clip(0))[train.labels]
+    with np.errstate(divide="ignore"):  # classes that differ only in bias have no boundary
+        return float((gaps / lengths).min())
