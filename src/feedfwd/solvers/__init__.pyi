@@ -1,9 +1,11 @@
 from ._gradient_descent import gradient_descent as gradient_descent
+from ._least_squares import least_squares as least_squares
 from ._levenberg_marquardt import levenberg_marquardt as levenberg_marquardt
 from ._monitor import Callback as Callback
 from ._monitor import Monitor as Monitor
 from ._monitor import Progress as Progress
 from ._monitor import Solution as Solution
 from ._monitor import StopReason as StopReason
+from ._perceptron import perceptron_rule as perceptron_rule
 from ._residuals import minimize_residuals as minimize_residuals
 from ._rows import Rows as Rows

@@ -15,6 +15,9 @@ from feedfwd.tables import cells as read
 from feedfwd.tables.columns import Number, Record
 from feedfwd.tables.frames import as_array, column_names
 
+MAX_CLASSES = 2000
+_MOST_NUMBERED_CLASSES = 12
+
 
 class TargetEncoding(Record, frozen=True, kw_only=True):
     """The targets that a model was fitted on.
@@ -86,6 +89,17 @@ def as_targets(y: Any) -> tuple[pd.DataFrame, bool]:
     return frame.set_axis(column_names(frame) or default, axis=1), y.ndim == 1
 
 
+def holds_classes(targets: pd.DataFrame) -> bool:
+    """A guess at the task: text, truth values, or a few whole numbers that repeat are classes."""
+    if any(dtype.kind not in "iufm" for dtype in targets.dtypes):
+        return True
+    if targets.shape[1] > 1 or targets.dtypes.iloc[0].kind == "m":
+        return False
+    distinct = targets.iloc[:, 0].dropna().unique()
+    is_few = len(distinct) <= max(2, min(len(targets) // 5, _MOST_NUMBERED_CLASSES))
+    return is_few and bool((distinct % 1 == 0).all())
+
+
 def labels_of(targets: pd.DataFrame, *, flat: bool) -> pd.Series:
     """The one column of a classifier's targets, checked to be labels."""
     if targets.shape[1] > 1:
@@ -111,6 +125,11 @@ def labels_of(targets: pd.DataFrame, *, flat: bool) -> pd.Series:
 def distinct_labels(labels: pd.Series) -> np.ndarray:
     """The classes in order, with their own type."""
     distinct = np.asarray(labels.unique())
+    if len(distinct) > MAX_CLASSES:
+        raise ValueError(
+            f"column {labels.name!r} must hold at most {MAX_CLASSES:,} classes, "
+            f"got {len(distinct):,}"
+        )
     try:
         return np.sort(distinct)
     except TypeError:  # labels of several types

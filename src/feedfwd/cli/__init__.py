@@ -1,0 +1,49 @@
+"""The `feedfwd` command: arguments and printing, over the public API.
+
+Nothing heavy is imported until a command runs, so that `--help` is quick.
+"""
+
+import sys
+from collections.abc import Sequence
+from io import TextIOWrapper
+
+from cyclopts import App, CycloptsError
+
+from feedfwd.cli._fit import fit
+from feedfwd.cli._predict import predict
+from feedfwd.cli._reading import say
+
+app = App(
+    name="feedfwd",
+    help="Small feed-forward networks for tables, with nothing to tune.",
+    help_format="plaintext",
+    result_action="return_none",
+)
+for position, command in enumerate([fit, predict]):
+    app.command(command, sort_key=position)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and return its exit status. An error is one line on standard error."""
+    if isinstance(sys.stdout, TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
+    try:
+        app(arguments, exit_on_error=False, print_error=False)
+    except CycloptsError as error:
+        return _failure(str(error), status=2)
+    except KeyboardInterrupt:
+        return _failure("interrupted", status=130)
+    except BrokenPipeError:  # the reader, such as `head`, has had enough
+        return 141
+    except MemoryError:
+        return _failure("there is not enough memory for this table")
+    except OSError as error:
+        return _failure(f"{error.filename}: {error.strerror}" if error.filename else str(error))
+    except (ImportError, ValueError) as error:
+        return _failure(str(error))
+    return 0
+
+
+def _failure(message: str, *, status: int = 1) -> int:
+    say(f"Error: {' '.join(message.splitlines())}", sys.stderr)
+    return status
