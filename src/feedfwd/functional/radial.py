@@ -1,4 +1,7 @@
-"""Radial basis functions, of the squared distance s = r^2 measured in widths."""
+"""Radial basis functions, of the squared distance s = r^2 measured in widths.
+
+Each overwrites `s`, in ways that autograd follows: allocating would cost as much as computing.
+"""
 
 from collections.abc import Callable
 from typing import Literal, NamedTuple
@@ -58,41 +61,39 @@ def rows_per_block(n_centers: int, device: torch.device) -> int:
 
 def gaussian(s: Tensor) -> Tensor:
     """exp(-r^2 / 2)."""
-    return _above_underflow(-0.5 * s).exp_()
+    return s.mul_(-0.5).clamp_min_(-_largest_exponent(s)).exp_()
 
 
 def matern(s: Tensor) -> Tensor:
     """(1 + sqrt(3) r) exp(-sqrt(3) r), the Matern function of smoothness 3/2."""
-    exponent = _above_underflow(_positive(s).sqrt_() * -(3**0.5))
-    decay = exponent.exp()
-    return torch.addcmul(decay, decay, exponent, value=-1)
+    exponent = _positive(s.mul_(3)).clamp_max_(_largest_exponent(s) ** 2).sqrt_()
+    decay = exponent.neg().exp_()
+    return torch.addcmul(decay, decay, exponent)
 
 
 def thin_plate(s: Tensor) -> Tensor:
     """r^2 log r."""
-    s = _positive(s)
-    return (s * s.log()).mul_(0.5)
+    return _positive(s).log().mul_(0.5).mul_(s)
 
 
 def cubic(s: Tensor) -> Tensor:
     """r^3."""
-    s = _positive(s)
-    return s * s.sqrt()
+    return _positive(s).sqrt() * s
 
 
 def multiquadric(s: Tensor) -> Tensor:
     """-sqrt(1 + r^2). The sign makes it conditionally positive definite."""
-    return -(1 + s).sqrt_()
+    return -s.add_(1).sqrt_()
 
 
 def _positive(s: Tensor) -> Tensor:
     """Keeps roots, logarithms and their gradients finite at a centre."""
-    return s.clamp(min=torch.finfo(s.dtype).tiny)
+    return s.clamp_min_(torch.finfo(s.dtype).tiny)
 
 
-def _above_underflow(exponent: Tensor) -> Tensor:
-    """`exp` is five times slower where it underflows, so stop at 1e-130 (float32: 4e-18)."""
-    return exponent.clamp_min_(-300 if exponent.dtype == torch.float64 else -40)
+def _largest_exponent(s: Tensor) -> float:
+    """`exp` is five times slower where it underflows, so it stops at 1e-130 (float32: 4e-18)."""
+    return 300 if s.dtype == torch.float64 else 40
 
 
 KERNELS: dict[str, Kernel] = {

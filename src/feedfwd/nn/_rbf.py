@@ -104,10 +104,10 @@ class RBF(Storable):
             outputs += rows @ tail_weights
         return (outputs + self.linear.bias).unflatten(0, x.shape[:-1])
 
-    def units(self) -> Callable[[Tensor], Tensor]:
-        """The function from coordinates to responses, for calling on many blocks of rows."""
-        profile = KERNELS[self.kernel].profile
-        squared_distances = distances_to(self.coordinates(self.centers), self.log_widths.exp())
+    def units(self, count: int | None = None) -> Callable[[Tensor], Tensor]:
+        """The function from coordinates to the first `count` responses, for many blocks of rows."""
+        profile, widths = KERNELS[self.kernel].profile, self.log_widths[:count].exp()
+        squared_distances = distances_to(self.coordinates(self.centers[:count]), widths)
         return lambda coordinates: profile(squared_distances(coordinates))
 
     def config(self) -> dict[str, Any]:

@@ -24,8 +24,8 @@ from feedfwd.solvers import Monitor, Progress, Rows, Solution, StopReason
 MAX_ALL_CENTERS = 20_000
 # With fewer centres than rows, a fit holds about six matrices of 8 * centres**2 bytes.
 MAX_CENTERS = 8_000
-# The pass over the rows costs rows * centres**2, which is held to _WORK down to the lower count.
-_AUTO_CENTERS, _WORK = (1_000, 1_500), 1e12
+# The most centres tried by default. Time grows with the square; 10,000 rows then take 2 s.
+_AUTO_CENTERS = 1_500
 # Rows that are enough to find the shape, to place centres, and to compare networks.
 _SEARCH_ROWS, _PLACING_ROWS, _COMPARING_ROWS = 2_048, 16_000, 16_000
 # The same to calibrate error bars, to calibrate probabilities, and to report a loss.
@@ -141,8 +141,7 @@ def _fit_sparse(
     problem: Problem, points: Points, settings: Settings, search: ShapeSearch
 ) -> tuple[RBF, float, ErrorBars | None]:
     generator, monitor = problem.generator, problem.monitor
-    fewest, most = _AUTO_CENTERS
-    count = int(settings.centers or min(max(math.sqrt(_WORK / len(points)), fewest), most))
+    count = int(settings.centers or _AUTO_CENTERS)
     shapes = search.run(points.sample(_SEARCH_ROWS, generator), _kernels(settings))
     sample = points.sample(max(_PLACING_ROWS, 4 * count), generator)
     distinct = sample.merged()
@@ -157,10 +156,10 @@ def _fit_sparse(
             ridges = (settings.ridge, settings.ridge)
         elif points.pooled:  # the likelihood alone misjudges labels
             ridges = (shape.ridge, shape.ridge)
-        return SparseFit(rows, centers, shape, ridges, monitor)
+        return SparseFit(rows, centers, shape, ridges=ridges, generator=generator, monitor=monitor)
 
     shape = shapes[0]
-    is_cheap = count <= _FEW_CENTERS or len(points) >= 6 * _COMPARING_ROWS
+    is_cheap = count <= _FEW_CENTERS or len(points) >= 12 * _COMPARING_ROWS
     if is_cheap and not is_complete:
         rows = points.sample(_COMPARING_ROWS, generator)
         shape = _compare(shapes, lambda shape: fit(shape, rows), settings, monitor)
@@ -193,7 +192,7 @@ def _compare(
             if monitor.stop_reason is not None:
                 return best
             trial = fit(best._replace(widths=best.widths * factor))
-            if trial.cost > cost - 1e-3 * trial.n_rows:
+            if trial.cost > cost - 1e-3:
                 break
             cost, best = trial.cost, trial.shape
         if best is not start:

@@ -2,11 +2,10 @@
 
 import math
 from collections.abc import Callable
+from itertools import islice
 from typing import NamedTuple, Self
 
-import numpy as np
 import torch
-from scipy.optimize import minimize
 from torch import Tensor
 
 from feedfwd.functional.radial import KERNELS, distances_to
@@ -15,6 +14,7 @@ from feedfwd.recipes.rbf_centers import nearest
 from feedfwd.recipes.rbf_rows import Points, Shape, group_means, responses, tail_of
 from feedfwd.recipes.rbf_weights import kernel_system, stably
 from feedfwd.solvers._kernel_system import KernelSystem
+from feedfwd.solvers._lbfgs import lbfgs
 
 # Errors are seldom Gaussian, so error bars are made right at one level: 90%.
 _LEVEL, _NORMAL_QUANTILE = 0.9, 1.6449
@@ -126,17 +126,17 @@ def to_logits(rbf: RBF, rows: Points, scores: Tensor) -> None:
         return flat[0].exp() * identity + flat[1:-n_classes].view_as(identity), flat[-n_classes:]
 
     @torch.enable_grad()
-    def cost(point: np.ndarray) -> tuple[float, np.ndarray]:
-        flat = scores.new_tensor(point).requires_grad_()
+    def cost(flat: Tensor) -> tuple[float, Tensor]:
+        flat = flat.detach().requires_grad_()
         matrix, bias = unpack(flat)
         log_likelihoods = ((scores @ matrix + bias).log_softmax(1) * rows.targets).sum(1)
         prior = (flat[0] - math.log(5)) ** 2 * 2 + flat[1:].square().sum() / 2
         total = (prior - log_likelihoods @ rows.weights) / len(rows)
-        return total.item(), torch.autograd.grad(total, flat)[0].cpu().numpy()
+        return total.item(), torch.autograd.grad(total, flat)[0]
 
-    start = np.zeros(1 + n_classes**2 + n_classes)
+    start = scores.new_zeros(1 + n_classes**2 + n_classes)
     start[0] = math.log(5)
-    found = minimize(cost, start, jac=True, method="L-BFGS-B", options={"maxiter": 50})
-    matrix, bias = unpack(scores.new_tensor(found.x))
+    *_, (best, _) = islice(lbfgs(cost, start, max_move=2), 40)
+    matrix, bias = unpack(best)
     rbf.linear.weight.copy_(matrix.T @ rbf.linear.weight)
     rbf.linear.bias.copy_((rbf.linear.bias - 1 / n_classes) @ matrix + bias)

@@ -43,8 +43,12 @@ class Points:
         return self[torch.randperm(len(self), generator=generator)[:size].to(self.inputs.device)]
 
     def merged(self) -> Self:
-        """One row for each distinct input, with its mean target and its total weight."""
-        first, group = distinct_rows(self.inputs)
+        """One row for each distinct input, with its mean target and its total weight.
+
+        Differences below 1e-9 of a column's spread do not count: no kernel can see them.
+        """
+        steps = 1e-9 * self.inputs.std(0, correction=0).clamp(min=1e-290)
+        first, group = distinct_rows(((self.inputs - self.inputs[0]) / steps).round())
         if len(first) == len(self):
             return self
         weights, targets = group_means(self.targets, self.weights, group, len(first))

@@ -13,13 +13,14 @@ import torch
 from scipy.optimize import minimize_scalar
 from torch import Tensor
 
-from feedfwd.functional.radial import KERNELS, rows_per_block
+from feedfwd.functional.radial import rows_per_block
 from feedfwd.nn import RBF
+from feedfwd.recipes.rbf_basis import NewtonBasis
 from feedfwd.recipes.rbf_rows import Points, Shape, responses, tail_of
 from feedfwd.recipes.rbf_widths import ridge_prior
 from feedfwd.solvers import Monitor
-from feedfwd.solvers._kernel_system import KernelSystem, pivoted_cholesky
-from feedfwd.solvers._least_squares import NestedRidge
+from feedfwd.solvers._kernel_system import KernelSystem
+from feedfwd.solvers._least_squares import NestedRidge, solve_factored
 
 Result = TypeVar("Result")
 
@@ -28,8 +29,8 @@ _LEAST_RIDGE = 1e-13
 _ROUNDING = 1e-6
 # What a centre must add to the log likelihood to be kept, beyond the first few.
 _WORTH_A_CENTER, _FEWEST_CENTERS = 0.01, 16
-# The triangular change of basis goes in bands of this many features, to skip its zeros.
-_BAND = 128
+# With this many rows for each centre in the sample, a refinement divides the error by about six.
+_ROWS_A_CENTER, _FEWEST_ROWS, _MAX_REFINEMENTS = 30, 2**15, 4
 
 
 class Solved(NamedTuple):
@@ -70,16 +71,14 @@ def solve_on_every_row(points: Points, shape: Shape) -> tuple[RBF, float, Kernel
 
 
 class SparseFit:
-    """Regressions on the first 1, 2, 3... of some centres, after one pass over the rows.
+    """Regressions on the first 1, 2, 3... functions of a Newton basis, from one pass over rows.
 
-    Centres are put in order of how much each adds to those before it, and the responses are
-    changed to a basis in which the penalty is a plain sum of squares (the Newton basis). That
-    basis is well conditioned however wide the units are, and its first m functions use only the
-    first m centres.
+    That pass costs rows * centres**2. In a large table it reads a sample, whose normal equations
+    are so near the whole table's that two or three steps of conjugate gradients finish the solve.
 
     Attributes:
-        shape: With the ridge given, or else the most likely one.
-        cost: Minus the log marginal likelihood, of `n_rows` rows.
+        shape: With the most likely ridge within the bounds `ridges`.
+        cost: Minus the log marginal likelihood, for each row.
     """
 
     def __init__(
@@ -87,85 +86,112 @@ class SparseFit:
         points: Points,
         centers: Tensor,
         shape: Shape,
+        *,
         ridges: tuple[float, float],
+        generator: torch.Generator,
         monitor: Monitor,
     ) -> None:
-        self._n_outputs = points.targets.shape[1]
-        candidates = shape.network(centers, 1)
-        order, self._to_units = _newton_basis(candidates)
-        self._n_anchors = len(order) - len(self._to_units)
-        spare = torch.ones_like(centers[:, 0], dtype=torch.bool).index_fill_(0, order, False)
-        self._centers = torch.cat([centers[order], centers[spare]])
-        self._rbf = shape.network(centers[order], 1)
-        self._rbf.origin.copy_(candidates.origin)
-        self._to_tail = _tail_basis(self._rbf, points.inputs)
-        self._n_free = len(self._to_tail)
+        self._points, self._monitor = points, monitor
+        self._basis = basis = NewtonBasis(centers, shape, points.inputs)
+        unevenness = float(points.weights.square().mean() / points.weights.mean() ** 2)
+        enough = math.ceil(max(_ROWS_A_CENTER * basis.size, _FEWEST_ROWS) * unevenness)
+        sample = points.sample(enough, generator) if len(points) > 1.5 * enough else points
         self._regression = NestedRidge(
-            self._chunks(points, monitor),
-            n_features=self._n_free + len(self._to_units),
-            n_free=self._n_free,
-            pooled=points.pooled,
+            self._chunks(sample), n_features=basis.size, n_free=basis.n_free, pooled=points.pooled
         )
-        self.n_rows = self._regression.n_rows
+        self._share = self._regression.n_rows / len(points)
         ridge, self._costs = self._most_likely(*ridges)
-        self.shape, self.cost = shape._replace(ridge=ridge), float(self._costs[-1])
+        self.shape = shape._replace(ridge=ridge)
+        self.cost = float(self._costs[-1]) / self._regression.n_rows
 
     def solve(self, *, prune: bool) -> Solved:
         """The network on all the centres or, with `prune`, on as many as earn their place."""
-        count, centers = len(self._costs), self._centers
-        if prune:
-            fewest = min(self._n_free + _FEWEST_CENTERS, count)
-            sizes = torch.arange(count, device=centers.device)
-            count = fewest + int((self._costs + _WORTH_A_CENTER * sizes)[fewest - 1 :].argmin())
-        n_units = count - self._n_free
-        n_used = n_units + self._n_anchors
-        rbf = self.shape.network(centers[:n_used] if prune else centers, self._n_outputs)
-        rbf.origin.copy_(self._rbf.origin)
-        unit_weights = centers.new_zeros(rbf.n_centers, self._n_outputs)
+        basis = self._basis
+        count = self._best_count() if prune else basis.size
+        centers = basis.centers[: basis.n_centers(count)] if prune else basis.centers
+        rbf = self.shape.network(centers, self._points.targets.shape[1])
+        rbf.origin.copy_(basis.rbf.origin)
 
         def solve(ridge: float) -> tuple[Tensor, Tensor]:
             factor = self._regression.factor(ridge, count)
             coefficients = self._regression.coefficients(factor)
-            of_tail, of_units = coefficients.tensor_split([self._n_free])
-            unit_weights[:n_used] = self._to_units[:n_units, :n_used].T @ of_units
-            _set_weights(rbf, unit_weights, self._to_tail.T @ of_tail)
+            _set_weights(rbf, *basis.weights(coefficients))
+            if self._share < 1 and self._monitor.stop_reason is None:
+                factor = self._regression.factor(ridge * self._share, count) / self._share**0.5
+                coefficients = self._refine(coefficients, factor, ridge)
+                _set_weights(rbf, *basis.weights(coefficients), rounding=100 * _ROUNDING)
             return factor, coefficients
 
         (factor, coefficients), ridge = stably(solve, self.shape.ridge)
 
         def left_out(rows: Points) -> Tensor:
-            features = self._features(rows, count)[:count]
+            features = basis.evaluate(rows.inputs, factor.new_empty(count, len(rows)))
             errors = rows.targets - features.T @ coefficients
             whitened = torch.linalg.solve_triangular(factor, features, upper=False)
             leverage = whitened.square_().sum(0) * rows.weights
+            if self._share < 1:  # `factor` may not have seen the row
+                leverage /= 1 + leverage
             return rows.targets - errors / (1 - leverage).clamp(min=1e-9)[:, None]
 
         return Solved(rbf, ridge, left_out)
 
-    def _features(self, rows: Points, count: int) -> Tensor:
-        """(count + targets, rows): the first `count` basis functions, then the targets."""
-        units = responses(self._rbf, rows.inputs).T
-        result = units.new_empty(count + self._n_outputs, len(rows))
-        result[: self._n_free] = self._to_tail @ tail_of(self._rbf, rows.inputs).T
-        result[count:] = rows.targets.T
-        body = result[self._n_free : count]
-        band = _BAND if units.is_cpu else max(len(body), 1)
-        for start in range(0, len(body), band):
-            stop = min(start + band, len(body))
-            reach = stop + self._n_anchors
-            torch.mm(self._to_units[start:stop, :reach], units[:reach], out=body[start:stop])
-        return result
+    def _best_count(self) -> int:
+        fewest = min(self._basis.n_free + _FEWEST_CENTERS, self._basis.size)
+        sizes = torch.arange(self._basis.size, device=self._costs.device)
+        count = fewest + int((self._costs + _WORTH_A_CENTER * sizes)[fewest - 1 :].argmin())
+        # More rows than the sample's can afford more centres.
+        return min(round(count / self._share**0.25), self._basis.size)
 
-    def _chunks(self, points: Points, monitor: Monitor) -> Iterator[Tensor]:
+    def _chunks(self, points: Points) -> Iterator[Tensor]:
         """Every nth row at a time, so that a pass cut short has still seen a fair sample."""
-        size = max(rows_per_block(self._rbf.n_centers, points.inputs.device), 512)
-        n_chunks = math.ceil(len(points) / size)
+        size, n_rows = (
+            self._basis.size,
+            max(rows_per_block(self._basis.size, points.inputs.device), 1024),
+        )
+        n_chunks = math.ceil(len(points) / n_rows)
         for index in range(n_chunks):
-            if index * size > 4 * self._rbf.n_centers and monitor.stop_reason is not None:
+            if index * n_rows > 4 * size and self._monitor.stop_reason is not None:
                 return
             rows = points[index::n_chunks]
-            features = self._features(rows, self._n_free + len(self._to_units))
-            yield features.mul_(rows.weights.sqrt())
+            chunk = rows.inputs.new_empty(size + rows.targets.shape[1], len(rows))
+            self._basis.evaluate(rows.inputs, chunk[:size])
+            chunk[size:] = rows.targets.T
+            yield chunk.mul_(rows.weights.sqrt())
+
+    def _refine(self, coefficients: Tensor, factor: Tensor, ridge: float) -> Tensor:
+        """Conjugate gradients on all the rows, preconditioned by the sample's `factor`."""
+        penalty = torch.full_like(coefficients[:, :1], ridge)
+        penalty[: self._basis.n_free] = 0
+
+        def downhill(coefficients: Tensor, *, fitting: bool) -> tuple[Tensor, Tensor]:
+            """`Zᵀy - (ZᵀZ + ridge) c` and the squared errors; y is zero unless `fitting`."""
+            sums, squares = -penalty * coefficients, torch.zeros_like(coefficients[0])
+            for start in range(0, len(self._points), _FEWEST_ROWS):
+                if self._monitor.stop_reason is not None:
+                    raise TimeoutError
+                rows = self._points[start : start + _FEWEST_ROWS]
+                more, errors = self._basis.correlations(
+                    coefficients, rows.inputs, rows.targets * fitting, rows.weights
+                )
+                sums, squares = sums + more, squares + errors
+            return sums, squares
+
+        with suppress(TimeoutError):
+            residual, squares = downhill(coefficients, fitting=True)
+            # What noise alone adds to the squared error of an exact solve.
+            unavoidable = squares * len(coefficients) / len(self._points)
+            direction, last_gain = torch.zeros_like(residual), torch.ones_like(squares)
+            for _ in range(_MAX_REFINEMENTS):
+                step = solve_factored(factor, residual)
+                gain = (step * residual).sum(0) + 1e-200
+                if (gain <= unavoidable / 10 + 1e-100).all():
+                    break
+                direction, last_gain = step + gain / last_gain * direction, gain
+                change, _ = downhill(direction, fitting=False)
+                length = gain / (1e-200 - (direction * change).sum(0))
+                coefficients = coefficients + length * direction
+                residual = residual + length * change
+        return coefficients
 
     def _most_likely(self, least: float, most: float) -> tuple[float, Tensor]:
         """The best ridge within these bounds, and its cost with each number of features."""
@@ -181,47 +207,13 @@ class SparseFit:
         return least if least == most else math.exp(best), tried[best]
 
 
-def _newton_basis(rbf: RBF) -> tuple[Tensor, Tensor]:
-    """The centres that count, in order, and the (functions, centres) weights of a basis.
-
-    A kernel that grows with distance needs weights orthogonal to its tail. A few centres, the
-    anchors, then come first, and cancel the tail's part of every later one.
-    """
-    matrix = responses(rbf, rbf.centers)
-    rounding = 1e-14 * float(
-        matrix.abs().max() * (1 + rbf.coordinates(rbf.centers).square().mean())
-    )
-    if KERNELS[rbf.kernel].decays:
-        order, factor = pivoted_cholesky(matrix, tolerance=rounding)
-        return order, _inverse(factor)
-    tail = tail_of(rbf, rbf.centers)
-    anchors, _ = pivoted_cholesky(tail @ tail.T, tolerance=1e-12 * float(tail.square().max()))
-    shares = tail @ torch.linalg.pinv(tail[anchors])
-    matrix -= shares @ matrix[anchors]
-    matrix -= matrix[:, anchors] @ shares.T
-    matrix.diagonal()[anchors] = 0
-    order, factor = pivoted_cholesky(matrix, tolerance=10 * rounding)
-    inverse = _inverse(factor)
-    return torch.cat([anchors, order]), torch.cat([-inverse @ shares[order], inverse], 1)
-
-
-def _inverse(lower: Tensor) -> Tensor:
-    identity = torch.eye(len(lower), dtype=lower.dtype, device=lower.device)
-    return torch.linalg.solve_triangular(lower, identity, upper=False)
-
-
-def _tail_basis(rbf: RBF, x: Tensor) -> Tensor:
-    """(functions, terms): combinations of the tail's terms that are independent on `x`."""
-    tail = tail_of(rbf, x)
-    values, vectors = torch.linalg.eigh(tail.T @ tail)
-    kept = values > 1e-12 * values[-1]
-    return (vectors[:, kept] / values[kept].sqrt()).T
-
-
-def _set_weights(rbf: RBF, unit_weights: Tensor, tail_weights: Tensor) -> None:
+def _set_weights(
+    rbf: RBF, unit_weights: Tensor, tail_weights: Tensor, rounding: float = _ROUNDING
+) -> None:
     """Write a solution into `rbf`, unless its weights cancel so much that they leave noise."""
     largest = responses(rbf, rbf.centers[:16]).abs().max() * unit_weights.norm(dim=0).max()
-    if not torch.finfo(largest.dtype).eps * largest <= _ROUNDING:
+    if not torch.finfo(largest.dtype).eps * largest <= rounding:
         raise torch.linalg.LinAlgError("the weights are too large")
-    rbf.linear.weight.copy_(torch.cat([unit_weights, tail_weights[:-1]]).T)
+    spare = unit_weights.new_zeros(rbf.n_centers - len(unit_weights), unit_weights.shape[1])
+    rbf.linear.weight.copy_(torch.cat([unit_weights, spare, tail_weights[:-1]]).T)
     rbf.linear.bias.copy_(tail_weights[-1])

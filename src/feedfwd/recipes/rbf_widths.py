@@ -8,16 +8,16 @@ here over a few small blocks of neighbours, at a cost that does not grow with th
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from itertools import islice
 
-import numpy as np
 import torch
-from scipy.optimize import OptimizeResult, minimize
 from torch import Tensor
 
 from feedfwd.functional.radial import KERNELS, KernelName, distances_to
 from feedfwd.recipes.rbf_rows import Points, Shape, distinct_rows, polynomial
 from feedfwd.solvers import Monitor, Progress
 from feedfwd.solvers._kernel_system import KernelSystem
+from feedfwd.solvers._lbfgs import lbfgs
 from feedfwd.solvers._least_squares import marginal_cost
 
 # Labels are far from Gaussian: likelihood alone reads a region of one class as proof of no noise
@@ -25,8 +25,8 @@ from feedfwd.solvers._least_squares import marginal_cost
 _LEAVE_ONE_OUT = 0.8
 _BLOCK_ROWS = 256
 _MAX_BLOCKS = 8
-_FIRST_STEPS, _STEPS = 8, 15
-_LEAST_RIDGE, _FIRST_RIDGE, _MOST_RIDGE = 1e-11, 0.05, 1e4
+_FIRST_STEPS, _STEPS = 8, 18
+_LEAST_RIDGE, _FIRST_RIDGE = 1e-12, 0.05
 # Standard deviations of the priors on logarithms. They matter only with few rows.
 _BETWEEN_COLUMNS = {"values": 0.5, "classes": 0.35}
 _OF_MEAN_WIDTH, _OF_RIDGE = 2.0, 4.0
@@ -59,12 +59,17 @@ class ShapeSearch:
     generator: torch.Generator
     monitor: Monitor
     history: list[Progress] = field(default_factory=list)
+    _max_steps: int = field(init=False)
+    _usual_width: float = field(init=False)
 
     def run(self, points: Points, kernels: Sequence[KernelName]) -> list[Shape]:
         """The best shape with each kernel, the most likely first."""
         self._max_steps = _FIRST_STEPS + _STEPS * len(kernels)
         self._usual_width = self.width or spread(points.inputs)
         widths = torch.full_like(points.inputs[0], self._usual_width)
+        if self.width is None and self.ridge is not None and self.ridge < 1e-6:
+            # To interpolate, start at the rows' spacing: wide units would pass rounding for noise.
+            widths /= len(points) ** (1 / len(widths))
         shape = Shape(kernels[0], widths, _FIRST_RIDGE if self.ridge is None else self.ridge)
         if self.width is not None and self.ridge is not None and len(kernels) == 1:
             return [shape]
@@ -97,28 +102,23 @@ class ShapeSearch:
             return math.inf, start
         likelihood = _Likelihood(start.kernel, blocks, self._usual_width)
         widths = start.widths if self.per_column else start.widths[:1]
-        logs = np.log([*widths.tolist(), max(start.ridge, _LEAST_RIDGE)])
-        usual = math.log(self._usual_width)
-        bounds = [(usual, usual) if self.width else (usual - 12, usual + 12)] * len(widths)
-        free_ridge = (math.log(_LEAST_RIDGE), math.log(_MOST_RIDGE))
-        bounds.append(free_ridge if self.ridge is None else (logs[-1], logs[-1]))
-        costs: list[float] = []
+        logs = torch.cat([widths, widths.new_tensor([max(start.ridge, _LEAST_RIDGE)])]).log()
+        free = logs.new_tensor([self.width is None] * len(widths) + [self.ridge is None])
 
-        def report(intermediate_result: OptimizeResult) -> None:
-            costs.append(intermediate_result.fun)
+        def objective(logs: Tensor) -> tuple[float, Tensor]:
+            cost, gradient = likelihood(logs)
+            return cost, gradient * free
+
+        costs = []
+        for point, cost in islice(lbfgs(objective, logs, max_move=2), steps):
+            logs = point
+            costs.append(cost)
             self.history.append(Progress(len(self.history) + 1, self._max_steps, likelihood.error))
-            settled = len(costs) > 2 and costs[-3] - costs[-1] < likelihood.negligible
+            settled = len(costs) > 2 and costs[-3] - cost < likelihood.negligible
             if self.monitor.report(self.history[-1]) is not None or settled:
-                raise StopIteration
-
-        options = {"maxiter": steps, "maxfun": 2 * steps}
-        result = minimize(
-            likelihood, logs, jac=True, method="L-BFGS-B", bounds=bounds, callback=report,
-            options=options,
-        )  # fmt: skip
-        best = start.widths.new_tensor(result.x).exp()
-        ridge = float(best[-1]) if self.ridge is None else self.ridge
-        return result.fun, Shape(start.kernel, best[:-1].expand_as(start.widths), ridge)
+                break
+        ridge = float(logs[-1].exp()) + _LEAST_RIDGE if self.ridge is None else self.ridge
+        return costs[-1], Shape(start.kernel, logs[:-1].exp().expand_as(start.widths), ridge)
 
 
 class _Likelihood:
@@ -134,33 +134,30 @@ class _Likelihood:
         self._inputs = blocks.inputs - blocks.inputs.mean(1, keepdim=True)
         self._tail = polynomial(self._inputs / usual_width, linear=self._kernel.degree == 1)
         self.error = math.nan
-        self.negligible = 2e-3 * blocks.weights.numel()
+        self.negligible = 1e-3 * blocks.weights.numel()
 
     @torch.enable_grad()
-    def __call__(self, point: np.ndarray) -> tuple[float, np.ndarray]:
-        logs = self._inputs.new_tensor(point).requires_grad_()
+    def __call__(self, logs: Tensor) -> tuple[float, Tensor]:
+        logs = logs.detach().requires_grad_()
         blocks, log_widths, log_ridge = self._blocks, logs[:-1], logs[-1]
         coordinates = self._inputs / log_widths.exp()
         matrix = self._kernel.profile(distances_to(coordinates)(coordinates))
-        noise = log_ridge.exp() / blocks.weights
+        noise = (log_ridge.exp() + _LEAST_RIDGE) / blocks.weights
         with torch.no_grad():
             noisy = matrix.clone()
             noisy.diagonal(dim1=1, dim2=2).add_(noise)
             try:
                 system = KernelSystem(noisy, self._tail)
             except torch.linalg.LinAlgError:
-                return 1e9, np.zeros_like(point)  # the line search steps back
+                return math.inf, torch.zeros_like(logs)
             cost, by_matrix = self._cost(system)
         mean = log_widths.mean()
         between = _BETWEEN_COLUMNS["classes" if blocks.pooled else "values"]
         prior = ((log_widths - mean) / between).square().sum() / 2
         prior = prior + ((mean - self._usual) / _OF_MEAN_WIDTH) ** 2 / 2 + ridge_prior(log_ridge)
-        (gradient,) = torch.autograd.grad(
-            [matrix, noise, prior],
-            logs,
-            [by_matrix, by_matrix.diagonal(dim1=1, dim2=2), torch.ones_like(prior)],
-        )
-        return (cost + prior).item(), gradient.cpu().numpy()
+        linearised = (matrix * by_matrix).sum() + (noise * by_matrix.diagonal(0, 1, 2)).sum()
+        (gradient,) = torch.autograd.grad(linearised + prior, logs)
+        return (cost + prior).item(), gradient
 
     def _cost(self, system: KernelSystem) -> tuple[Tensor, Tensor]:
         """The cost, and its gradient with respect to the matrix A.
