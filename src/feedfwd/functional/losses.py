@@ -23,6 +23,12 @@ def mean_loss(outputs: Tensor, targets: Tensor, weights: Tensor | None = None) -
     return losses.mean(-1) if weights is None else (losses * weights).sum(-1) / weights.sum(-1)
 
 
+def batch_mean_loss(outputs: Tensor, targets: Tensor, weights: Tensor | None = None) -> Tensor:
+    """A batch's unbiased estimate of `mean_loss`, for weights whose mean over all rows is 1."""
+    losses = row_losses(outputs, targets)
+    return (losses if weights is None else losses * weights).mean()
+
+
 def class_logits(outputs: Tensor) -> Tensor:
     """One logit for each class: a single output is the second class's, against zero."""
     if outputs.shape[-1] > 1:
