@@ -314,14 +314,19 @@ class Classifier(Labeller):
         return self._outputs(X)
 
     def _make_decoder(self) -> nn.Module:
-        return Probabilities()
+        return Probabilities(len(self.classes_))
 
 
 class Probabilities(nn.Module):
     """From logits to the probability of each class, in float64."""
 
+    def __init__(self, n_classes: int) -> None:
+        super().__init__()
+        self.n_classes = n_classes
+
     def forward(self, outputs: Tensor) -> Tensor:
-        return class_logits(outputs).softmax(-1, dtype=torch.float64)
+        logits = class_logits(outputs) if self.n_classes == 2 else outputs
+        return logits.softmax(-1, dtype=torch.float64)
 
 
 def learning_curve(solution: Solution) -> dict[str, np.ndarray]:

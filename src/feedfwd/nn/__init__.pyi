@@ -1,3 +1,4 @@
+from ._ensemble import MLPEnsemble as MLPEnsemble
 from ._kan import KAN as KAN
 from ._kan_layer import KANLayer as KANLayer
 from ._mlp import MLP as MLP

@@ -9,7 +9,15 @@ import pandas as pd
 from msgspec import field
 from msgspec.structs import replace
 
-from feedfwd.tables.columns import Category, Column, Number, Record, Scaling, describe_column
+from feedfwd.tables.columns import (
+    Category,
+    Column,
+    FreeText,
+    Number,
+    Record,
+    Scaling,
+    describe_column,
+)
 from feedfwd.tables.features import (
     Continuous,
     Indicator,
@@ -111,19 +119,28 @@ class Encoding(Record, frozen=True, kw_only=True, dict=True):
     def extended(self, table: Table, *, rescale: bool) -> Self:
         """This encoding after more rows of a stream, with their new levels, gaps and ranges.
 
-        With `rescale`, centres and scales follow the running mean and standard deviation.
+        With `rescale`, centres and scales follow the running mean and standard deviation, and a
+        column that has held only gaps so far takes the kind of its first values.
         """
         columns = []
         for column, cells in self.pairs(table):
-            if isinstance(column, Number):
+            if rescale and _only_gaps(column):
+                column = describe_column(column.name, cells, "standard", MAX_LEVELS)
+                column = column if isinstance(column, FreeText) else replace(column, has_gaps=True)
+            elif isinstance(column, Number):
                 column = column.extended(cells, rescale=rescale)
             elif isinstance(column, Category):
                 column = column.extended(cells, max_levels=MAX_LEVELS)
             columns.append(column)
         return replace(self, columns=tuple(columns))
 
-    def positions_of(self, earlier: "Encoding") -> list[int]:
-        """Where each input of an encoding that this one extends now stands."""
-        start = len(self.continuous)
-        places = {feature: start + i for i, feature in enumerate(self.indicators)}
-        return [*range(start), *(places[feature] for feature in earlier.indicators)]
+    def origins(self, earlier: "Encoding") -> list[int]:
+        """Each input's position in an encoding that this one extends, or -1 if it is new."""
+        places = {(f.source, f.name): i for i, f in enumerate(earlier.features)}
+        return [places.get((f.source, f.name), -1) for f in self.features]
+
+
+def _only_gaps(column: Column) -> bool:
+    if isinstance(column, Category):
+        return column.has_gaps and not column.levels
+    return isinstance(column, Number) and not column.count

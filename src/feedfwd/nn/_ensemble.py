@@ -1,0 +1,102 @@
+"""Residual MLPs for tables that run side by side and are averaged."""
+
+from collections.abc import Sequence
+from itertools import pairwise
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from feedfwd.functional.curves import interpolate, locate, smooth_clip
+from feedfwd.nn._storable import Storable
+
+
+class MLPEnsemble(Storable):
+    """The mean of `members` SiLU networks, each layer of which is one batched product.
+
+    A member sees every input smoothly clipped, followed by `curves` learned functions of each of
+    the first `n_curved` inputs (the first curve of each input, then the second). These are
+    piecewise linear between `knots` and flat beyond them, and give a network the sharp steps
+    that trees find easy. A layer as wide as the one before it adds that one's values to its own.
+
+    Args:
+        intervals: The pieces of each curve. `knots` start evenly spaced over [-3, 3].
+        generator: Source of the initial weights; by default torch's own.
+
+    Shape:
+        (..., in_features) to (..., out_features).
+
+    Examples:
+        >>> ensemble = MLPEnsemble(10, [64, 64], 3, members=4, n_curved=8)
+        >>> ensemble(torch.zeros(5, 10)).shape
+        torch.Size([5, 3])
+    """
+
+    knots: Tensor
+
+    def __init__(
+        self,
+        in_features: int,
+        hidden: Sequence[int],
+        out_features: int,
+        *,
+        members: int,
+        n_curved: int = 0,
+        curves: int = 2,
+        intervals: int = 256,
+        generator: torch.Generator | None = None,
+    ) -> None:
+        super().__init__()
+        self.hidden = tuple(hidden)
+        self.register_buffer("knots", torch.linspace(-3, 3, intervals + 1).repeat(n_curved, 1))
+        self.curves = nn.Parameter(torch.zeros(members, curves, n_curved, intervals + 1))
+        self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
+        widths = [in_features + curves * n_curved, *hidden]
+        for layer, (fan_in, width) in enumerate(pairwise(widths)):
+            weight = torch.empty(members, fan_in, width).normal_(generator=generator)
+            bias = torch.empty(members, 1, width).uniform_(-1, 1, generator=generator)
+            self.weights.append(weight / fan_in**0.5)
+            self.biases.append(bias * (0.1 if layer else 0.5))
+        self.weights.append(torch.zeros(members, widths[-1], out_features))
+        self.biases.append(torch.zeros(members, 1, out_features))
+
+    def forward(self, x: Tensor) -> Tensor:
+        rows = x.reshape(-1, x.shape[-1])
+        members, _, n_curved, n_knots = self.curves.shape
+        features = smooth_clip(rows).expand(members, -1, -1)
+        if n_curved:
+            position = locate(rows.T[:n_curved], self.knots)
+            left = position.detach().nan_to_num().long().clamp_(max=n_knots - 2)
+            values = interpolate(self.curves, left, position - left)
+            features = torch.cat([features, values.flatten(1, 2).mT], 2)
+        outputs = self.member_outputs(features).mean(0)
+        return outputs.reshape(*x.shape[:-1], outputs.shape[-1])
+
+    def member_outputs(self, features: Tensor, masks: Sequence[Tensor] = ()) -> Tensor:
+        """From (members, rows, features) to (members, rows, out_features).
+
+        `masks` multiply the hidden layers' activations, for dropout.
+        """
+        # The lists' own iterators look each parameter up by name, which costs more than a small layer.
+        *layers, (last_weight, last_bias) = zip(
+            self.weights._parameters.values(), self.biases._parameters.values(), strict=True
+        )
+        values = features
+        for layer, (weight, bias) in enumerate(layers):
+            active = nn.functional.silu(torch.baddbmm(bias, values, weight))
+            if masks:
+                active = active * masks[layer]
+            values = values + active if layer and values.shape == active.shape else active
+        return torch.baddbmm(last_bias, values, last_weight)
+
+    def config(self) -> dict[str, Any]:
+        members, curves, n_curved, n_knots = self.curves.shape
+        return {
+            "in_features": self.weights[0].shape[1] - curves * n_curved,
+            "hidden": self.hidden,
+            "out_features": self.weights[-1].shape[2],
+            "members": members,
+            "n_curved": n_curved,
+            "curves": curves,
+            "intervals": n_knots - 1,
+        }
