@@ -1,0 +1,129 @@
+"""From encoded rows to a front of finished formulas, one of them chosen."""
+
+import contextlib
+import math
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import numpy as np
+import torch
+
+from feedfwd.recipes.problem import Problem
+from feedfwd.solvers import Monitor, Solution, StopReason
+from feedfwd.symbolic.edges import Edge, read_kan
+from feedfwd.symbolic.fitting import DEAD_END, Candidate, constant, evaluate, refit, reweighted
+from feedfwd.symbolic.module import Expression
+from feedfwd.symbolic.network import Network, fit_network
+from feedfwd.symbolic.polish import polish
+from feedfwd.symbolic.pool import SHORT_BITS, Pool
+from feedfwd.symbolic.rows import Split
+from feedfwd.symbolic.search import Search
+from feedfwd.symbolic.tree import Tree
+
+_FRONT_SIZE = 10
+# Finishing takes up to a quarter of a second. The share allows for a task that ends late.
+_RESERVE_SECONDS, _RESERVE_SHARE = 0.25, 0.01
+# A formula fits if its error is at most this multiple of a network's, and of a constant's.
+_NETWORK_MARGIN, _CONSTANT_MARGIN = 1.15, 0.95
+
+
+class Discovery(NamedTuple):
+    """What was found. Errors are root mean squares on the validation rows.
+
+    Attributes:
+        front: From the shortest to the most accurate, each formula with its error.
+        chosen: The position in `front` of the shortest description of the rows.
+        verdict: Of that formula: "exact", "fits", or why not: "long" or "inaccurate".
+        network_error: NaN if no network was needed, or there was no time for one.
+    """
+
+    front: list[tuple[Tree, float]]
+    chosen: int
+    verdict: str
+    network_error: float
+
+
+@np.errstate(all="ignore")
+def discover(problem: Problem, *, rounds: int) -> tuple[Discovery, Solution]:
+    """Search for at most so many rounds. `problem` has float64 rows in the user's units."""
+    clock = problem.monitor
+    seconds = max(
+        clock.seconds_left * (1 - _RESERVE_SHARE) - _RESERVE_SECONDS, clock.seconds_left / 2
+    )
+    monitor = Monitor(
+        time_limit=seconds, callback=lambda step: clock.report(step) is StopReason.INTERRUPTED
+    )
+    split = Split(problem)
+    search, network, is_consulted = Search(split.train, split.rng, monitor), None, False
+    for epoch, is_last in enumerate(search.epochs(rounds)):
+        # Most laws are found before a network could be trained, so it waits its turn.
+        is_due = is_last or epoch >= 4 or monitor.seconds_left < 0.7 * seconds
+        if is_due and not (is_consulted or search.is_settled or monitor.stop_reason):
+            is_consulted, budget = True, Monitor(time_limit=monitor.seconds_left / 2)
+            network = fit_network(
+                split.train, split.held,
+                steps=min(4 * rounds, 150), generator=problem.generator, monitor=budget,
+            )  # fmt: skip
+            if network is not None and not budget.stop_reason:
+                with contextlib.suppress(*DEAD_END):
+                    search.offer(read_kan(network, search.data, {}, budget))
+    found = search.found.leaders(len(search.data), 3)
+    return _finish(found, problem, split, network), search.solution
+
+
+@np.errstate(all="ignore")
+def distil(problem: Problem, network: Network, fixed: Mapping[Edge, str]) -> Discovery:
+    """The formulas in a fitted KAN alone, with its `fixed` edges read as the named functions."""
+    split = Split(problem, keeps_columns=True)
+    found = read_kan(network, split.train, fixed, problem.monitor)
+    return _finish(found, problem, split, network)
+
+
+def _finish(
+    found: list[Candidate], problem: Problem, split: Split, network: Network | None
+) -> Discovery:
+    """Rank the formulas with the validation rows added, and polish the front."""
+    found = [c for c in found if np.isfinite(evaluate(c.formula, split.held)).all()]
+    flat = constant(split.train)
+    leader = min(found or [flat], key=lambda c: c.description_length(len(split.train))).formula
+    both = reweighted(split.both, leader)
+    pool = Pool(max_bits=math.inf)
+    pool.add(refit(candidate.formula, both, 0) for candidate in [flat, *found])
+    final = both[: len(split.final)]
+
+    def finished(candidate: Candidate) -> tuple[Tree, float] | None:
+        tree = polish(candidate.formula, final, split.positions)
+        # Rows that no sample held must lie in the domain too.
+        module, chunks = Expression(tree, problem.n_inputs), problem.train.inputs.split(2**16)
+        if not all(torch.isfinite(module(chunk)).all() for chunk in chunks):
+            return None
+        return tree, split.error(evaluate(candidate.formula, split.held))
+
+    ranked = sorted(pool.front(), key=lambda c: c.description_length(len(both)))
+    best, entry = next((c, entry) for c in ranked if (entry := finished(c)))
+    entries = {best.bits: entry}
+    for candidate in _alternatives(pool.front(), best):
+        if problem.monitor.seconds_left > 0 and (other := finished(candidate)):
+            entries[candidate.bits] = other
+
+    network_error = math.nan if network is None else split.error(network.predict(split.held))
+    if best.is_exact:
+        verdict = "exact"
+    elif entry[1] > _CONSTANT_MARGIN * split.error(evaluate(flat.formula, split.held)) or (
+        entry[1] > _NETWORK_MARGIN * network_error
+    ):
+        verdict = "inaccurate"
+    else:
+        verdict = "fits" if best.bits <= SHORT_BITS else "long"
+    order = sorted(entries)
+    return Discovery(
+        [entries[bits] for bits in order], order.index(best.bits), verdict, network_error
+    )
+
+
+def _alternatives(front: list[Candidate], best: Candidate) -> list[Candidate]:
+    """The others, by how far each cuts the error of the one before; those that hardly do go."""
+    before = [math.inf, *(candidate.loss for candidate in front)]
+    gains = [(loss / c.loss, c) for loss, c in zip(before, front, strict=False) if c is not best]
+    gains.sort(key=lambda pair: -pair[0])
+    return [candidate for gain, candidate in gains[: _FRONT_SIZE - 1] if gain > 1.02]

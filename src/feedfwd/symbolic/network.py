@@ -1,0 +1,61 @@
+"""A KAN beside the search: a source of formulas, and the yardstick for their error."""
+
+from itertools import count
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from feedfwd._kernels.expressions import Floats
+from feedfwd.nn import KAN
+from feedfwd.recipes import kan_search
+from feedfwd.solvers import Monitor, Rows
+from feedfwd.symbolic.fitting import Sample
+
+# A sum of curves, a curve of such a sum, and a sum of a few of those.
+_SHAPES = ((), (1,), (4,))
+_ROWS = 1500
+
+
+class Network(NamedTuple):
+    """A KAN that sees `(column - centre) * gain`, and gives `(target - offset) / scale`."""
+
+    kan: KAN
+    centres: Floats
+    gains: Floats
+    offset: float
+    scale: float
+
+    def inputs(self, sample: Sample) -> Tensor:
+        return torch.from_numpy(
+            np.ascontiguousarray((sample.columns.T - self.centres) * self.gains)
+        )
+
+    @torch.no_grad()
+    def predict(self, sample: Sample) -> Floats:
+        return self.kan(self.inputs(sample))[:, 0].numpy() * self.scale + self.offset
+
+
+def fit_network(
+    train: Sample, held: Sample, *, steps: int, generator: torch.Generator, monitor: Monitor
+) -> Network | None:
+    """The best sparse KAN that so many Levenberg-Marquardt steps find, if any."""
+    spans = np.ptp(train.columns, axis=1)
+    gains = np.divide(1, spans, out=np.zeros_like(spans), where=spans > 0)
+    offset, scale = float(train.target.mean()), float(train.target.std()) or 1.0
+    scaling = Network(None, train.columns.mean(axis=1), gains, offset, scale)  # type: ignore[arg-type]
+
+    def rows(sample: Sample) -> Rows:
+        targets, weights = (sample.target[:, None] - offset) / scale, sample.weights**2
+        return Rows(
+            scaling.inputs(sample), *map(torch.from_numpy, (targets, weights / weights.mean()))
+        )
+
+    taken = count(1)
+    budget = Monitor(time_limit=monitor.seconds_left, callback=lambda _: next(taken) >= steps)
+    search = kan_search.Search(
+        rows(train[:_ROWS]), rows(held), n_outputs=1, generator=generator, monitor=budget
+    )
+    best = search.run(_SHAPES)
+    return None if best is None else scaling._replace(kan=best.kan)
