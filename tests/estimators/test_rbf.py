@@ -117,6 +117,19 @@ def test_defaults_choose_the_kernel_and_ridge_that_suit():
     assert regressor().fit(*surface(200, noise=0.3)).ridge_ > 1e6 * smooth.ridge_
 
 
+def test_fine_detail_is_not_taken_for_noise():
+    X, _ = surface(300)
+    model = regressor().fit(X[:, :1], np.sin(120 * X[:, 0]))
+    assert model.score(X[:, 1:], np.sin(120 * X[:, 1])) > 0.99
+
+
+@pytest.mark.parametrize("wild", [1e4, -1e12])
+def test_one_wild_input_does_not_spoil_its_column(wild):
+    X, y = surface(200, noise=0.05)
+    X[0, 0] = wild
+    assert error(regressor().fit(X, y)) < 0.05
+
+
 def test_copies_of_every_row_are_not_taken_for_a_lack_of_noise():
     X, y = surface(150, noise=0.2)
     assert error(regressor().fit(np.vstack([X, X]), np.tile(y, 2))) < 0.1

@@ -28,7 +28,7 @@ def solve(points, centers, kernel):
 @pytest.mark.parametrize("kernel", KERNELS)
 @pytest.mark.parametrize("pooled", [False, True])
 def test_the_likelihoods_gradient_matches_differences(kernel, pooled):
-    likelihood = _Likelihood(kernel, random_points(2, 15, pooled=pooled), 1.0)
+    likelihood = _Likelihood(kernel, random_points(2, 15, pooled=pooled), torch.ones(2).double())
     logs = torch.tensor([0.1, -0.3, -2.0]).double()
     steps = 1e-5 * torch.eye(3).double()
     slopes = [(likelihood(logs + step)[0] - likelihood(logs - step)[0]) / 2e-5 for step in steps]
@@ -59,6 +59,7 @@ def test_refining_a_samples_solution_reaches_the_exact_one(kernel, monkeypatch):
     points = random_points(20_000)
     exact = solve(points, points.inputs[:30], kernel)[0].rbf(points.inputs)
     monkeypatch.setattr(rbf_weights, "_FEWEST_ROWS", 3_000)
+    monkeypatch.setattr(rbf_weights, "_REFINING_COST", 0)
     refined = solve(points, points.inputs[:30], kernel)[0].rbf(points.inputs)
     monkeypatch.setattr(rbf_weights, "_MAX_REFINEMENTS", 0)
     sampled = solve(points, points.inputs[:30], kernel)[0].rbf(points.inputs)

@@ -61,7 +61,8 @@ def rows_per_block(n_centers: int, device: torch.device) -> int:
 
 def gaussian(s: Tensor) -> Tensor:
     """exp(-r^2 / 2)."""
-    return s.mul_(-0.5).clamp_min_(-_largest_exponent(s)).exp_()
+    # Rounding can leave s far below zero at a centre that is very far from the origin.
+    return s.mul_(-0.5).clamp_min_(-_largest_exponent(s)).clamp_max_(1).exp_()
 
 
 def matern(s: Tensor) -> Tensor:
@@ -83,7 +84,7 @@ def cubic(s: Tensor) -> Tensor:
 
 def multiquadric(s: Tensor) -> Tensor:
     """-sqrt(1 + r^2). The sign makes it conditionally positive definite."""
-    return -s.add_(1).sqrt_()
+    return -_positive(s.add_(1)).sqrt_()
 
 
 def _positive(s: Tensor) -> Tensor:

@@ -86,7 +86,7 @@ def _orthonormal_units(rbf: RBF) -> tuple[Tensor, Tensor]:
     anchors, then come first, and cancel the tail's part of every later one.
     """
     matrix = responses(rbf, rbf.centers)
-    extent = 1 + rbf.coordinates(rbf.centers).square().mean()
+    extent = 1 + rbf.coordinates(rbf.centers).square().mean(1).median()
     rounding = 1e-14 * float(matrix.abs().max() * extent)
     if KERNELS[rbf.kernel].decays:
         order, factor = pivoted_cholesky(matrix, tolerance=rounding)

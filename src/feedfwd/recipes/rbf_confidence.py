@@ -136,7 +136,7 @@ def to_logits(rbf: RBF, rows: Points, scores: Tensor) -> None:
 
     start = scores.new_zeros(1 + n_classes**2 + n_classes)
     start[0] = math.log(5)
-    *_, (best, _) = islice(lbfgs(cost, start, max_move=2), 40)
+    *_, (best, _) = islice(lbfgs(cost, start, max_move=2, negligible=1e-4), 40)
     matrix, bias = unpack(best)
     rbf.linear.weight.copy_(matrix.T @ rbf.linear.weight)
     rbf.linear.bias.copy_((rbf.linear.bias - 1 / n_classes) @ matrix + bias)

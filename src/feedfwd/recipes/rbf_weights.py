@@ -31,6 +31,8 @@ _ROUNDING = 1e-6
 _WORTH_A_CENTER, _FEWEST_CENTERS = 0.01, 16
 # With this many rows for each centre in the sample, a refinement divides the error by about six.
 _ROWS_A_CENTER, _FEWEST_ROWS, _MAX_REFINEMENTS = 30, 2**15, 4
+# Refining takes about as long as the full pass does with this many centres.
+_REFINING_COST = 500
 
 
 class Solved(NamedTuple):
@@ -95,7 +97,8 @@ class SparseFit:
         self._basis = basis = NewtonBasis(centers, shape, points.inputs)
         unevenness = float(points.weights.square().mean() / points.weights.mean() ** 2)
         enough = math.ceil(max(_ROWS_A_CENTER * basis.size, _FEWEST_ROWS) * unevenness)
-        sample = points.sample(enough, generator) if len(points) > 1.5 * enough else points
+        pays = (1 - enough / len(points)) * basis.size > _REFINING_COST
+        sample = points.sample(enough, generator) if pays else points
         self._regression = NestedRidge(
             self._chunks(sample), n_features=basis.size, n_free=basis.n_free, pooled=points.pooled
         )

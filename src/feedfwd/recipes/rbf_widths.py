@@ -23,6 +23,7 @@ from feedfwd.solvers._least_squares import marginal_cost
 # Labels are far from Gaussian: likelihood alone reads a region of one class as proof of no noise
 # (a third more error on phoneme). For classes, this share of the cost is the leave-one-out error.
 _LEAVE_ONE_OUT = 0.8
+# A block costs rows**3; eight of these take about 25 ms a step on one core.
 _BLOCK_ROWS = 256
 _MAX_BLOCKS = 8
 _FIRST_STEPS, _STEPS = 8, 18
@@ -60,23 +61,22 @@ class ShapeSearch:
     monitor: Monitor
     history: list[Progress] = field(default_factory=list)
     _max_steps: int = field(init=False)
-    _usual_width: float = field(init=False)
+    _usual: Tensor = field(init=False)
 
     def run(self, points: Points, kernels: Sequence[KernelName]) -> list[Shape]:
         """The best shape with each kernel, the most likely first."""
         self._max_steps = _FIRST_STEPS + _STEPS * len(kernels)
-        self._usual_width = self.width or spread(points.inputs)
-        widths = torch.full_like(points.inputs[0], self._usual_width)
-        if self.width is None and self.ridge is not None and self.ridge < 1e-6:
-            # To interpolate, start at the rows' spacing: wide units would pass rounding for noise.
-            widths /= len(points) ** (1 / len(widths))
-        shape = Shape(kernels[0], widths, _FIRST_RIDGE if self.ridge is None else self.ridge)
+        self._usual = self._usual_widths(points.inputs)
+        shape = Shape(kernels[0], self._usual, _FIRST_RIDGE if self.ridge is None else self.ridge)
         if self.width is not None and self.ridge is not None and len(kernels) == 1:
             return [shape]
         points = _without_copies(points)
-        if len(points) > _BLOCK_ROWS and self.per_column and self.width is None:
-            # Which rows are neighbours depends on the widths, so a rough search comes first.
-            _, shape = self._descend(shape, self._blocks(points, shape.widths, 4), _FIRST_STEPS)
+        if self.width is None:
+            blocks = self._blocks(points, shape.widths, _MAX_BLOCKS // 2)
+            shape = self._best_start(shape, blocks, len(points))
+            if len(points) > _BLOCK_ROWS and self.per_column:
+                # Which rows are neighbours depends on the widths, so a rough search comes first.
+                _, shape = self._descend(shape, blocks, _FIRST_STEPS)
         blocks = self._blocks(points, shape.widths, _MAX_BLOCKS)
         found = [self._descend(shape, blocks, _STEPS)]
         for kernel in kernels[1:]:
@@ -86,6 +86,29 @@ class ShapeSearch:
             ridge = start.ridge * 4 if self.ridge is None else start.ridge
             found.append(self._descend(Shape(kernel, widths, ridge), blocks, _STEPS))
         return [shape for _, shape in sorted(found, key=lambda pair: pair[0])]
+
+    def _usual_widths(self, inputs: Tensor) -> Tensor:
+        """Widths as large as the rows' spread, where the search starts and the prior is centred."""
+        if self.width is not None:
+            return torch.full_like(inputs[0], self.width)
+        ordered, tail = inputs.sort(0).values, math.ceil(len(inputs) / 100) * (len(inputs) > 20)
+        low, high = ordered[tail], ordered[-1 - tail]
+        # A wild value inflates a standard deviation until the other rows lie well within one.
+        is_crushed = (low < high) & (high - low < 1) & self.per_column
+        units = ((high - low) / 4).where(is_crushed, 1)
+        return spread(inputs.clamp(low, high) / units) * units
+
+    def _best_start(self, shape: Shape, blocks: Points, n_rows: int) -> Shape:
+        """Widths from the rows' spread down to their spacing: wide units take detail for noise."""
+        span = math.log(n_rows) / len(shape.widths)
+        shrinks = torch.linspace(0, span, math.ceil(span / 1.2) + 1).exp().tolist()
+        starts = [shape._replace(widths=shape.widths / shrink) for shrink in shrinks]
+        likelihood = _Likelihood(shape.kernel, blocks, self._usual)
+        return min(starts, key=lambda start: likelihood(self._logs(start))[0])
+
+    def _logs(self, shape: Shape) -> Tensor:
+        widths = shape.widths if self.per_column else shape.widths[:1]
+        return torch.cat([widths, widths.new_tensor([max(shape.ridge, _LEAST_RIDGE)])]).log()
 
     def _blocks(self, points: Points, widths: Tensor, count: int) -> Points:
         """Up to `count` equal blocks of neighbours, stacked along a new first axis."""
@@ -100,25 +123,22 @@ class ShapeSearch:
         """L-BFGS on the logarithms of the widths and the ridge. Returns the cost reached."""
         if self.monitor.stop_reason is not None:
             return math.inf, start
-        likelihood = _Likelihood(start.kernel, blocks, self._usual_width)
-        widths = start.widths if self.per_column else start.widths[:1]
-        logs = torch.cat([widths, widths.new_tensor([max(start.ridge, _LEAST_RIDGE)])]).log()
-        free = logs.new_tensor([self.width is None] * len(widths) + [self.ridge is None])
+        likelihood, logs = _Likelihood(start.kernel, blocks, self._usual), self._logs(start)
+        free = logs.new_tensor([self.width is None] * (len(logs) - 1) + [self.ridge is None])
 
         def objective(logs: Tensor) -> tuple[float, Tensor]:
             cost, gradient = likelihood(logs)
             return cost, gradient * free
 
-        costs = []
-        for point, cost in islice(lbfgs(objective, logs, max_move=2), steps):
-            logs = point
-            costs.append(cost)
+        # A thousandth of the log likelihood a row is a thousandth of the error.
+        path = lbfgs(objective, logs, max_move=2, negligible=1e-3 * blocks.weights.numel())
+        for reached in islice(path, steps):
+            logs, cost = reached
             self.history.append(Progress(len(self.history) + 1, self._max_steps, likelihood.error))
-            settled = len(costs) > 2 and costs[-3] - cost < likelihood.negligible
-            if self.monitor.report(self.history[-1]) is not None or settled:
+            if self.monitor.report(self.history[-1]) is not None:
                 break
         ridge = float(logs[-1].exp()) + _LEAST_RIDGE if self.ridge is None else self.ridge
-        return costs[-1], Shape(start.kernel, logs[:-1].exp().expand_as(start.widths), ridge)
+        return cost, Shape(start.kernel, logs[:-1].exp().expand_as(start.widths), ridge)
 
 
 class _Likelihood:
@@ -126,15 +146,13 @@ class _Likelihood:
 
     Attributes:
         error: The leave-one-out mean squared error at the last call.
-        negligible: A gain in cost that is not worth another step.
     """
 
-    def __init__(self, kernel: KernelName, blocks: Points, usual_width: float) -> None:
-        self._kernel, self._blocks, self._usual = KERNELS[kernel], blocks, math.log(usual_width)
-        self._inputs = blocks.inputs - blocks.inputs.mean(1, keepdim=True)
-        self._tail = polynomial(self._inputs / usual_width, linear=self._kernel.degree == 1)
+    def __init__(self, kernel: KernelName, blocks: Points, usual_widths: Tensor) -> None:
+        self._kernel, self._blocks, self._usual = KERNELS[kernel], blocks, usual_widths.log()
+        self._inputs = blocks.inputs - blocks.inputs.median(1, keepdim=True).values
+        self._tail = polynomial(self._inputs / usual_widths, linear=self._kernel.degree == 1)
         self.error = math.nan
-        self.negligible = 1e-3 * blocks.weights.numel()
 
     @torch.enable_grad()
     def __call__(self, logs: Tensor) -> tuple[float, Tensor]:
@@ -151,10 +169,10 @@ class _Likelihood:
             except torch.linalg.LinAlgError:
                 return math.inf, torch.zeros_like(logs)
             cost, by_matrix = self._cost(system)
-        mean = log_widths.mean()
+        offsets = log_widths - self._usual
         between = _BETWEEN_COLUMNS["classes" if blocks.pooled else "values"]
-        prior = ((log_widths - mean) / between).square().sum() / 2
-        prior = prior + ((mean - self._usual) / _OF_MEAN_WIDTH) ** 2 / 2 + ridge_prior(log_ridge)
+        prior = ((offsets - offsets.mean()) / between).square().sum() / 2
+        prior = prior + (offsets.mean() / _OF_MEAN_WIDTH) ** 2 / 2 + ridge_prior(log_ridge)
         linearised = (matrix * by_matrix).sum() + (noise * by_matrix.diagonal(0, 1, 2)).sum()
         (gradient,) = torch.autograd.grad(linearised + prior, logs)
         return (cost + prior).item(), gradient

@@ -4,6 +4,7 @@ SciPy's wakes the threads of its own BLAS, which then spin against torch's: on t
 whole fits twice as slow. torch's imports its compiler, which takes longer than a small fit.
 """
 
+import math
 from collections import deque
 from collections.abc import Callable, Iterator
 
@@ -11,9 +12,16 @@ from torch import Tensor
 
 _MEMORY, _MAX_BACKTRACKS = 20, 5
 
+_Pair = tuple[Tensor, Tensor, float]
+"""A step, the change of gradient that it made, and their dot product."""
+
 
 def lbfgs(
-    objective: Callable[[Tensor], tuple[float, Tensor]], point: Tensor, *, max_move: float
+    objective: Callable[[Tensor], tuple[float, Tensor]],
+    point: Tensor,
+    *,
+    max_move: float,
+    negligible: float = 0.0,
 ) -> Iterator[tuple[Tensor, float]]:
     """Yield the start and then better and better points, each with its cost, while there are any.
 
@@ -21,6 +29,7 @@ def lbfgs(
         objective: Gives the cost and its gradient. An infinite cost marks a forbidden point.
         point: The start, a vector.
         max_move: The most that a step may change any entry.
+        negligible: It ends when two steps together gain less than this.
 
     Examples:
         >>> import torch
@@ -29,9 +38,10 @@ def lbfgs(
         [0.0, 1.0, 3.0]
     """
     cost, gradient = objective(point)
-    pairs: deque[tuple[Tensor, Tensor]] = deque(maxlen=_MEMORY)
+    pairs: deque[_Pair] = deque(maxlen=_MEMORY)
     yield point, cost
-    while gradient.any():
+    costs = [math.inf, math.inf, cost]
+    while gradient.any() and costs[-3] - cost >= negligible:
         step = -_times_inverse_hessian(gradient, pairs)
         longest = float(step.abs().max())
         step *= min(max_move / longest, 1) if pairs else max_move / 2 / longest
@@ -43,21 +53,22 @@ def lbfgs(
         else:
             return
         change = new_gradient - gradient
-        if step @ change > 0:  # otherwise the pair would make the model indefinite
-            pairs.append((step, change))
+        if (curvature := float(step @ change)) > 0:  # else the model would be indefinite
+            pairs.append((step, change, curvature))
         point, cost, gradient = point + step, new_cost, new_gradient
+        costs.append(cost)
         yield point, cost
 
 
-def _times_inverse_hessian(vector: Tensor, pairs: deque[tuple[Tensor, Tensor]]) -> Tensor:
-    """The two-loop recursion, over past steps and the changes of gradient that they made."""
+def _times_inverse_hessian(vector: Tensor, pairs: deque[_Pair]) -> Tensor:
+    """The two-loop recursion."""
     shares = []
-    for step, change in reversed(pairs):
-        shares.append(step @ vector / (step @ change))
-        vector = vector - shares[-1] * change
+    for step, change, curvature in reversed(pairs):
+        shares.append(float(step @ vector) / curvature)
+        vector = vector.add(change, alpha=-shares[-1])
     if pairs:
-        step, change = pairs[-1]
-        vector = vector * (step @ change / (change @ change))
-    for (step, change), share in zip(pairs, reversed(shares), strict=True):
-        vector = vector + (share - change @ vector / (step @ change)) * step
+        _, change, curvature = pairs[-1]
+        vector = vector * (curvature / (change @ change))
+    for (step, change, curvature), share in zip(pairs, reversed(shares), strict=True):
+        vector = vector.add(step, alpha=share - float(change @ vector) / curvature)
     return vector
