@@ -18,7 +18,7 @@ from feedfwd.functional.bases import Basis
 # A saved model predicts in float64. Up to this many basis values plain torch takes about a
 # millisecond, and a prediction is spared the half second that loading numba takes.
 _SMALL_PREDICTION = 100_000
-# float32 must count the intervals exactly.
+# float32 must count the intervals of sixteen inputs exactly.
 _MAX_BASES = 2**20
 _AUTOCAST_TYPES = (torch.float32, torch.bfloat16, torch.float16)
 _ORDINARY_TYPES = {Tensor, torch.nn.Parameter}
@@ -54,7 +54,7 @@ def kan(
     if torch.compiler.is_compiling():
         run = _forward_operator
     else:
-        run = _Kernel.apply if torch.is_grad_enabled() else _forward
+        run = _apply_kernel if torch.is_grad_enabled() else _forward
     y = run(x if x.ndim == 2 else x.reshape(-1, x.shape[-1]), *weights, low, high, order, basis)
     y = y.to(dtype) if autocast else y
     return y if x.ndim == 2 else y.view(*x.shape[:-1], -1)
@@ -152,12 +152,12 @@ def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor | None = None) -> No
 def _gradients(ctx: Any, dy: Tensor, kernel: Callable[..., list[Tensor]]) -> tuple[Any, ...]:
     x, coefficients, silu_weight, _, low, high = ctx.saved_tensors
     needed = ctx.needs_input_grad
-    for_weights = needed[1] or needed[2]
+    for_weights = any(needed[1:4])
     found = kernel(
         dy, x, coefficients, silu_weight, low, high, ctx.order, ctx.basis, needed[0], for_weights
     )
     found = [g if need else None for g, need in zip(found, needed, strict=False)]
-    return *found, dy.sum(0) if needed[3] else None, None, None, None, None
+    return *found, None, None, None, None
 
 
 class _Kernel(torch.autograd.Function):
@@ -183,6 +183,9 @@ class _Kernel(torch.autograd.Function):
         return tuple(next(found) if need else None for need in needed)
 
 
+# `Function.apply` spends 9 microseconds on torch.func, which never gets this far.
+_apply_kernel = super(torch.autograd.Function, _Kernel).apply
+
 # torch.compile calls the kernels as opaque operators.
 _forward_operator = torch.library.custom_op("feedfwd::kan", _forward, mutates_args=())
 _backward_operator = torch.library.custom_op("feedfwd::kan_backward", _backward, mutates_args=())
@@ -199,5 +202,10 @@ def _(x: Tensor, coefficients: Tensor, *_: Any) -> Tensor:
 @_backward_operator.register_fake
 def _(dy: Tensor, x: Tensor, coefficients: Tensor, silu_weight: Tensor, *rest: Any) -> list[Tensor]:
     *_, for_x, for_weights = rest
-    pairs = (x, for_x), (coefficients, for_weights), (silu_weight, for_weights)
+    pairs = (
+        (x, for_x),
+        (coefficients, for_weights),
+        (silu_weight, for_weights),
+        (silu_weight[0], for_weights),
+    )
     return [t.new_empty(t.shape if needed else (0,) * t.ndim) for t, needed in pairs]

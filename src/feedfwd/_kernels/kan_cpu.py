@@ -12,21 +12,30 @@ them, so the result does not depend on their number.
 from typing import NamedTuple
 
 import numpy as np
+import torch
 from numba.cpython.unsafe.tuple import tuple_setitem
 from numpy import ndarray
 from torch import Tensor
 
 from feedfwd._kernels.jit import kernel
-from feedfwd._kernels.lanes import clamp, lane_count, load, repeat, splat, store, total
+from feedfwd._kernels.lanes import (
+    clamp,
+    floor,
+    lane_count,
+    lane_numbers,
+    load,
+    repeat,
+    splat,
+    store,
+    total,
+)
 from feedfwd._kernels.torch_threads import split_over_torch_threads
 
 # numba's cache notices changes to this file only, so a test holds this equal to that of lanes.py.
-LANES_CHECKSUM = 0
+LANES_CHECKSUM = 3172727055
 
 # A line for each row fills half of a 32 KB cache. With 512, 256 x 256 was 13% slower at grid 5.
 _ROWS = 256
-# Inputs sorted together, so that whole cache lines of `x` are read.
-_INPUTS = 16
 # Multiply-adds that repay handing work to another thread: about 40 microseconds.
 _MIN_WORK = 1_000_000
 # Reading a weight and writing its gradient take as long as this many multiply-adds.
@@ -39,7 +48,7 @@ _helper = kernel(forceinline=True, _nrt=False, no_cpython_wrapper=True, no_cfunc
 
 
 class _Sorted(NamedTuple):
-    """A block of `x`, with one *slot* for each element, in order of input and then interval."""
+    """A block of `x`, with a *slot* for each element, in order of input and then interval."""
 
     runs: ndarray  # (runs, 4): input, interval, first slot, last slot + 1
     rows: ndarray  # (slots): the row in the block
@@ -79,11 +88,12 @@ def backward(
     for_x: bool,
     for_weights: bool,
 ) -> list[Tensor]:
-    """Gradients of `x`, `coefficients` and `silu_weight`; empty where not asked for."""
+    """Gradients of `x`, `coefficients`, `silu_weight` and the bias; empty where not asked for."""
     gradients = [
-        x.new_empty(x.shape if for_x else (0, 0)),
-        x.new_empty(coefficients.shape if for_weights else (0, 0, 0)),
-        x.new_empty(silu_weight.shape if for_weights else (0, 0)),
+        torch.empty_like(x) if for_x else x.new_empty(0, 0),
+        torch.empty_like(coefficients) if for_weights else x.new_empty(0, 0, 0),
+        torch.empty_like(silu_weight) if for_weights else x.new_empty(0, 0),
+        x.new_empty(dy.shape[1] if for_weights else 0),
     ]
     tensors = x, x.sigmoid(), low, high, coefficients, silu_weight, dy, *gradients
     arrays = [t.numpy() for t in tensors]
@@ -121,8 +131,8 @@ def _forward(
             line = load(bias, column, outputs - column)
             for row in range(height):
                 store(lines, column * height + row * lanes, lanes, line)
-        for left in range(0, x.shape[1], _INPUTS):
-            width = min(_INPUTS, x.shape[1] - left)
+        for left in range(0, x.shape[1], lanes):
+            width = min(lanes, x.shape[1] - left)
             runs, rows, values, _ = _sort(
                 x, sigmoid, low, high, grid, terms, top, height, left, width
             )
@@ -141,7 +151,9 @@ def _forward(
         for row in range(height):
             for column in range(0, outputs, lanes):
                 line = load(lines, column * height + row * lanes, lanes)
-                store(y, (top + row) * outputs + column, outputs - column, line)
+                at = (top + row) * outputs + column
+                # A whole line is faster than part of one, and the next row overwrites the excess.
+                store(y, at, stop * outputs - at, line)
 
 
 @kernel()
@@ -156,6 +168,7 @@ def _backward(
     dx: ndarray,
     d_coefficients: ndarray,
     d_silu: ndarray,
+    d_bias: ndarray,
     terms: Terms,
     start: int,
     stop: int,
@@ -167,12 +180,16 @@ def _backward(
     sums = np.zeros(lanes * min(len(x), _ROWS), x.dtype)
     for top in range(0, len(x), _ROWS):
         height = min(_ROWS, len(x) - top)
-        for row in range(height):
-            for column in range(0, outputs, lanes):
-                line = load(dy, (top + row) * outputs + column, outputs - column)
+        for column in range(0, outputs, lanes):
+            count, column_sum = outputs - column, zero
+            for row in range(height):
+                line = load(dy, (top + row) * outputs + column, count)
                 store(lines, column * height + row * lanes, lanes, line)
-        for left in range(start, stop, _INPUTS):
-            width = min(_INPUTS, stop - left)
+                column_sum = column_sum + line
+            if d_bias.size and start == 0:
+                store(d_bias, column, count, column_sum + load(d_bias, column, count if top else 0))
+        for left in range(start, stop, lanes):
+            width = min(lanes, stop - left)
             runs, rows, values, slopes = _sort(
                 x, sigmoid, low, high, grid, terms, top, height, left, width
             )
@@ -225,31 +242,24 @@ def _sort(
 ) -> _Sorted:
     """Counting sort of a block. Short passes are three times as fast as one long one."""
     lanes, zero = lane_count(x), load(x, 0, 0)
-    stride = (height + 1) * _INPUTS  # not a power of two, which would crowd a few cache sets
+    stride = (height + 1) * lanes  # not a power of two, which would crowd a few cache sets
     values, slopes = (
         np.empty((len(terms), stride), x.dtype),
         np.empty((len(terms), stride), x.dtype),
     )
-    rows, buckets = np.empty(stride, np.uint32), np.empty(stride, np.uint32)
-    counts, runs = np.zeros(width * grid, np.uint32), np.empty((width * grid, 4), np.uint32)
+    rows, counts = np.empty(stride, np.uint32), np.zeros(width * grid, np.uint32)
+    runs = np.empty((width * grid, 4), np.uint32)
 
-    # Until the splines are evaluated, `slopes` holds positions in the block's own order.
-    for j in range(0, width, lanes):
-        origin = load(low, left + j, width - j)
-        scale = (zero + grid) / (load(high, left + j, width - j) - origin)
-        for row in range(height):
-            position = (load(x, (top + row) * x.shape[1] + left + j, width - j) - origin) * scale
-            store(slopes, row * _INPUTS + j, lanes, position)
-            store(slopes, stride + row * _INPUTS + j, lanes, clamp(position, grid - 1))
+    # Until the splines are evaluated, `slopes` holds each element's offset and its bucket.
+    origin = load(low, left, width)
+    scale = (zero + grid) / (load(high, left, width) - origin)
     for row in range(height):
-        for j in range(width):
-            element = np.uint64(row * _INPUTS + j)  # numba checks signed indices for wrap-around
-            interval = np.int32(slopes[1, element])
-            slopes[0, element] -= x.dtype.type(interval)
-            buckets[element] = j * grid + interval
-    for row in range(height):
-        for j in range(width):
-            counts[buckets[np.uint64(row * _INPUTS + j)]] += 1
+        position = (load(x, (top + row) * x.shape[1] + left, width) - origin) * scale
+        intervals = floor(clamp(position, grid - 1))
+        store(slopes, row * width, lanes, position - intervals)
+        store(slopes, stride + row * width, lanes, lane_numbers(x) * grid + intervals)
+    for element in range(height * width):
+        counts[np.uint32(slopes[1, element])] += 1
     n_runs = n_slots = 0
     for j in range(width):
         for interval in range(grid):
@@ -259,18 +269,15 @@ def _sort(
             n_runs, n_slots = n_runs + (count > 0), n_slots + count
     for row in range(height):
         for j in range(width):
+            # Unsigned, because numba checks signed indices for wrap-around.
             element, source = (
-                np.uint64(row * _INPUTS + j),
+                np.uint64(row * width + j),
                 (np.uint64(top + row), np.uint64(left + j)),
             )
-            slot = counts[buckets[element]]
-            counts[buckets[element]] = slot + 1
-            rows[slot] = row
-            values[0, slot], values[1, slot], values[2, slot] = (
-                slopes[0, element],
-                x[source],
-                sigmoid[source],
-            )
+            bucket = np.uint32(slopes[1, element])
+            slot = counts[bucket]
+            counts[bucket], rows[slot], values[0, slot] = slot + 1, row, slopes[0, element]
+            values[1, slot], values[2, slot] = x[source], sigmoid[source]
     _evaluate(values, slopes, n_slots, terms)
     return _Sorted(runs[:n_runs], rows, values, slopes)
 

@@ -48,6 +48,13 @@ def lane_count(_: Any, array: Any) -> Intrinsic:
 
 
 @intrinsic
+def lane_numbers(_: Any, array: Any) -> Intrinsic:
+    """The line 0, 1, 2 and so on, of the array's type."""
+    lanes = Lanes(array.dtype)
+    return lanes(array), lambda *_: lanes.vector([float(i) for i in range(lanes.count)])
+
+
+@intrinsic
 def splat(_: Any, array: Any, at: Any) -> Intrinsic:
     """One element in every lane."""
     lanes = Lanes(array.dtype)
@@ -108,6 +115,14 @@ def total(_: Any, lanes: Any) -> Intrinsic:
         return _call(builder, name, zero.type, [zero, *args], fastmath=["reassoc"])
 
     return lanes.dtype(lanes), emit
+
+
+@intrinsic
+def floor(_: Any, lanes: Any) -> Intrinsic:
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return _call(builder, f"llvm.floor.{lanes.suffix}", lanes.vector, args)
+
+    return lanes(lanes), emit
 
 
 @intrinsic
