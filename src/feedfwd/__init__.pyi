@@ -1,6 +1,7 @@
 from . import nn as nn
 from . import solvers as solvers
 from .estimators.formula import FormulaRegressor as FormulaRegressor
+from .estimators.formula import NoShortFormulaWarning as NoShortFormulaWarning
 from .estimators.kan import KANClassifier as KANClassifier
 from .estimators.kan import KANRegressor as KANRegressor
 from .estimators.loading import load as load

@@ -10,6 +10,7 @@ from io import TextIOWrapper
 from cyclopts import App, CycloptsError
 
 from feedfwd.cli._fit import fit
+from feedfwd.cli._formula import formula
 from feedfwd.cli._predict import predict
 from feedfwd.cli._reading import say
 
@@ -18,8 +19,9 @@ app = App(
     help="Small feed-forward networks for tables, with nothing to tune.",
     help_format="plaintext",
     result_action="return_none",
+    suppress_keyboard_interrupt=False,
 )
-for position, command in enumerate([fit, predict]):
+for position, command in enumerate([fit, predict, formula]):
     app.command(command, sort_key=position)
 
 

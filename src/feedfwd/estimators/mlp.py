@@ -20,8 +20,8 @@ from feedfwd.tables.encoding import Encoding
 from feedfwd.tables.frames import Table
 from feedfwd.tables.targets import TargetEncoding, distinct_labels, labels_of
 
-# Shares of `learning_rate`: a stream's small batches need less, and a fitted model far less.
-_STREAM_RATE, _FITTED_RATE = 0.3, 0.03
+# The share of `learning_rate` at which `partial_fit` adjusts a model that `fit` has trained.
+_FITTED_RATE = 0.03
 
 
 class _MLP(Estimator):
@@ -112,7 +112,7 @@ class _MLP(Estimator):
             problem,
             self._moments,
             learning_rate=self.learning_rate
-            * (_STREAM_RATE if self._began_as_stream else _FITTED_RATE),
+            * (1 if self._began_as_stream else _FITTED_RATE),
             steps_before=self.n_iter_,
         )
         self._set_fitted(fitted)

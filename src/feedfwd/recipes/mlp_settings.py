@@ -55,7 +55,8 @@ def choose_settings(
     problem: Problem, given: dict[str, Any], max_parameters: int | None
 ) -> Settings:
     """The defaults with the user's choices, shrunk elsewhere to fit `max_parameters`."""
-    settings = replace(default_settings(problem), **given)
+    default = default_settings(problem)
+    settings = replace(default, **given)
     while max_parameters and (size := settings.count_parameters(problem)) > max_parameters:
         in_curves = size - replace(settings, curves=0).count_parameters(problem)
         if "members" not in given and settings.members > 1:
@@ -66,7 +67,11 @@ def choose_settings(
             settings = replace(settings, hidden=tuple(width - 1 for width in settings.hidden))
         else:
             raise ValueError(f"max_parameters must be at least {size} here, got {max_parameters}")
-    return settings
+    if "steps" in given:
+        return settings
+    # A smaller network learns more slowly, and its steps cost less.
+    shrinkage = default.count_parameters(problem) / settings.count_parameters(problem)
+    return replace(settings, steps=int(settings.steps * min(max(shrinkage**0.25, 1), 4)))
 
 
 def default_settings(problem: Problem) -> Settings:
