@@ -33,8 +33,9 @@ def fit(
     model: Family = "mlp",
     output: Annotated[Path, Parameter(alias="-o")] = Path("model.ffwd"),
     time_limit: float | None = None,
+    max_parameters: int | None = None,
     seed: int = 0,
-    device: str = "cpu",
+    device: str | None = None,
     score: bool = True,
     reading: ReadOptions | None = None,
 ) -> None:
@@ -52,10 +53,12 @@ def fit(
         The model file to write.
     time_limit
         The most seconds to train for, both fits together.
+    max_parameters
+        The most parameters that the network may have, for a small device.
     seed
         The seed of the fit and of the split.
     device
-        Where to train, such as cuda.
+        Where to train, such as cuda; by default the CPU.
     score
         Whether to run the second fit.
     """
@@ -71,8 +74,12 @@ def fit(
         split = None
     estimator: Any = estimator_class(model, classifies=rows.classifies)()
     estimator.set_params(random_state=seed)
-    if device != "cpu":
-        estimator.set_params(device=device)
+    for name, value in (("device", device), ("max_parameters", max_parameters)):
+        if value is None:
+            continue
+        if name not in estimator.get_params():
+            raise ValueError(f"the {model} takes no --{name.replace('_', '-')}")
+        estimator.set_params(**{name: value})
     if time_limit is not None:
         estimator.set_params(time_limit=time_limit / 2 if split and time_limit > 0 else time_limit)
 

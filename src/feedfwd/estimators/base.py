@@ -198,26 +198,30 @@ class Estimator(BaseEstimator, ABC):
         weights = None
         if sample.weights is not None and np.ptp(sample.weights) > 0:
             weights = torch.tensor(sample.weights / sample.weights.mean()).to(device, self._dtype)
-        inputs = self._map_inputs(sample.table, lambda inputs: inputs)
+        inputs = self._map_inputs(sample.table, lambda inputs: inputs, for_training=True)
         return Rows(inputs.to(device), self._encode_targets(sample).to(device), weights)
 
-    def _map_inputs(self, X: Any, function: Callable[[Tensor], Tensor]) -> Tensor:
+    def _map_inputs(
+        self, X: Any, function: Callable[[Tensor], Tensor], *, for_training: bool = False
+    ) -> Tensor:
         """`function` of the encoded inputs of `X`, computed a chunk of rows at a time."""
         if "encoding_" not in vars(self):
             check_is_fitted(self)
         table = self.encoding_.select(as_table(X), owner=type(self).__name__)
         size = min(_CHUNK_ROWS, _CHUNK_CELLS // max(len(self.encoding_.features), 1) + 1)
-        result = None
-        with torch.no_grad():
+
+        def mapped(part: Table, first_row: int) -> Tensor:
+            rows = self.encoding_.read(part, first_row)
+            return function(self._encoder(torch.from_numpy(rows)))
+
+        with torch.inference_mode(not for_training):
+            if len(table) <= size:
+                return mapped(table, 0)
             for start in range(0, len(table), size):
-                rows = self.encoding_.read(take_rows(table, slice(start, start + size)), start)
-                chunk = function(self._encoder(torch.from_numpy(rows)))
-                if len(table) <= size:
-                    return chunk
-                if result is None:
+                chunk = mapped(take_rows(table, slice(start, start + size)), start)
+                if start == 0:
                     result = chunk.new_empty(len(table), *chunk.shape[1:])
                 result[start : start + size] = chunk
-        assert result is not None
         return result
 
     def _outputs(self, X: Any) -> np.ndarray:

@@ -4,17 +4,19 @@ import torch
 from torch import Tensor
 
 
-def locate(x: Tensor, knots: Tensor) -> Tensor:
-    """How many knots along each value lies: 2.5 is half way from the third to the fourth.
+def locate(x: Tensor, knots: Tensor) -> tuple[Tensor, Tensor]:
+    """The knot to the left of each value, and the fraction of the way on to the next knot.
 
     Values beyond the first or last knot count as lying on it.
 
     Shape:
-        x: (columns, rows). knots: (columns, knots), each row ascending. result: like `x`.
+        x: (columns, rows). knots: (columns, knots), each row ascending. results: like `x`.
     """
-    right = torch.searchsorted(knots, x.detach().contiguous()).clamp_(1, knots.shape[1] - 1)
-    low, high = knots.gather(1, right - 1), knots.gather(1, right)
-    return right - ((high - x) / (high - low)).clamp(0, 1)
+    x = x.contiguous()
+    right = torch.searchsorted(knots, x).clamp_(1, knots.shape[1] - 1)
+    left = right - 1
+    low = knots.gather(1, left)
+    return left, ((x - low) / (knots.gather(1, right) - low)).clamp(0, 1)
 
 
 def interpolate(values: Tensor, left: Tensor, fraction: Tensor) -> Tensor:
@@ -29,4 +31,5 @@ def interpolate(values: Tensor, left: Tensor, fraction: Tensor) -> Tensor:
 
 def smooth_clip(x: Tensor) -> Tensor:
     """About `x` near zero, and never beyond 3, so that an outlier cannot swamp a network."""
-    return x / torch.hypot(x / 3, x.new_ones(()))
+    limit = x.new_full((), 3)
+    return x / torch.hypot(x, limit) * limit

@@ -61,23 +61,23 @@ class MLPEnsemble(Storable):
         self.biases.append(torch.zeros(members, 1, out_features))
 
     def forward(self, x: Tensor) -> Tensor:
-        rows = x.reshape(-1, x.shape[-1])
-        members, _, n_curved, n_knots = self.curves.shape
-        features = smooth_clip(rows).expand(members, -1, -1)
+        if x.ndim != 2:
+            outputs = self(x.reshape(-1, x.shape[-1]))
+            return outputs.view(*x.shape[:-1], outputs.shape[1])
+        curves = self.curves
+        members, _, n_curved, _ = curves.shape
+        features = smooth_clip(x).expand(members, -1, -1)
         if n_curved:
-            position = locate(rows.T[:n_curved], self.knots)
-            left = position.detach().nan_to_num().long().clamp_(max=n_knots - 2)
-            values = interpolate(self.curves, left, position - left)
+            values = interpolate(curves, *locate(x.T[:n_curved], self.knots))
             features = torch.cat([features, values.flatten(1, 2).mT], 2)
-        outputs = self.member_outputs(features).mean(0)
-        return outputs.reshape(*x.shape[:-1], outputs.shape[-1])
+        return self.member_outputs(features).mean(0)
 
     def member_outputs(self, features: Tensor, masks: Sequence[Tensor] = ()) -> Tensor:
         """From (members, rows, features) to (members, rows, out_features).
 
         `masks` multiply the hidden layers' activations, for dropout.
         """
-        # The lists' own iterators look each parameter up by name, which costs more than a small layer.
+        # A list's own iterator looks parameters up by name, which costs more than one row's layer.
         *layers, (last_weight, last_bias) = zip(
             self.weights._parameters.values(), self.biases._parameters.values(), strict=True
         )

@@ -113,7 +113,8 @@ class CurveLevels(nn.Module):
 
     def positions(self, inputs: Tensor) -> Tensor:
         """(columns, rows), in units of the finest level's pieces."""
-        return locate(inputs.T[: len(self.knots)], self.knots)
+        left, fraction = locate(inputs.T[: len(self.knots)], self.knots)
+        return left + fraction
 
     def lookups(self, positions: Tensor) -> tuple[Tensor, Tensor]:
         """Where `positions` fall in the table: the knot to the left and the fraction beyond it."""
