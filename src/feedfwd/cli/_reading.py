@@ -108,13 +108,14 @@ def read_for_model(
 ) -> "Reading":
     """Read a model's columns, and any `needed` beside them, as its training table was read."""
     from feedfwd.tables.columns import Number
-    from feedfwd.tables.reading import Request, read
+    from feedfwd.tables.reading import Request, Spelling, read
 
     encoding, header = model.encoding_, options.header if options else None
-    by_position = not (encoding.named and encoding.spelling.get("header", True))
+    spelling = Spelling.from_attrs(encoding.spelling)
+    by_position = not (encoding.named and spelling.has_header)
     orders = []
     if by_position or header == 0:
-        trained = encoding.spelling.get("names", encoding.names)
+        trained = spelling.names or encoding.names
         inputs = [name for name in trained if name not in model.target_encoding_.names]
         orders = [trained, inputs, encoding.names]
     has_numbers = any(isinstance(column, Number) for column in encoding.columns)
@@ -124,7 +125,7 @@ def read_for_model(
         needed=needed,
         verbatim=verbatim,
         model=encoding.columns,
-        spelling=encoding.spelling,
+        spelling=spelling,
         orders=orders,
     )
     return read(path, _options(options, header=header), request)

@@ -5,7 +5,9 @@ column, from which a `Plan` is made: the layout, and a `Parser` for each column.
 turns any batch into values, whatever the other batches hold.
 """
 
-from feedfwd.tables.reading._options import Options, Request
+from feedfwd.tables.reading._options import Options
 from feedfwd.tables.reading._read import Reading, read, read_table
+from feedfwd.tables.reading._request import Request
+from feedfwd.tables.reading._spelling import Spelling
 
-__all__ = ["Options", "Reading", "Request", "read", "read_table"]
+__all__ = ["Options", "Reading", "Request", "Spelling", "read", "read_table"]

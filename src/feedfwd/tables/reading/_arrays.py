@@ -7,13 +7,25 @@ import pyarrow.compute as pc
 Cells = pa.Array | pa.ChunkedArray
 
 
+def joined(cells: Cells) -> pa.Array:
+    """`cells` in one piece, copied only if they are in several."""
+    if isinstance(cells, pa.Array):
+        return cells
+    return cells.chunk(0) if cells.num_chunks == 1 else cells.combine_chunks()
+
+
 def to_numpy(cells: Cells) -> np.ndarray:
-    return cells.to_numpy(zero_copy_only=False)
+    return joined(cells).to_numpy(zero_copy_only=False)
 
 
 def matches(texts: Cells, pattern: str) -> np.ndarray:
     """Which texts are, as a whole, of the form `pattern`."""
     return to_numpy(pc.match_substring_regex(texts, f"^(?:{pattern})$").fill_null(False))
+
+
+def has_digit(texts: Cells) -> np.ndarray:
+    """A cheap test, to spare most text the patterns that take milliseconds to compile."""
+    return to_numpy(pc.match_substring_regex(texts, "[0-9]").fill_null(False))
 
 
 def is_in(texts: Cells, choices: frozenset[str]) -> np.ndarray:
@@ -27,18 +39,18 @@ def without(cells: Cells, unwanted: np.ndarray) -> Cells:
 
 def try_cast(cells: Cells, to: pa.DataType) -> Cells | None:
     try:
-        cells[:32].cast(to)  # a cast that fails still visits every cell, and slowly
         return cells.cast(to)
     except pa.ArrowInvalid:
         return None
 
 
-def distinct(cells: Cells) -> tuple[pa.Array, pa.Array]:
-    """The different texts, trimmed, and each cell's position among them (null for a null)."""
-    whole = cells.combine_chunks() if isinstance(cells, pa.ChunkedArray) else cells
-    encoded = whole.dictionary_encode()
-    return pc.utf8_trim_whitespace(encoded.dictionary), encoded.indices
+def encoded(cells: Cells) -> pa.DictionaryArray:
+    """Texts with each different one held once."""
+    whole = joined(cells)
+    if pa.types.is_dictionary(whole.type):
+        return whole
+    return whole.cast(pa.string()).dictionary_encode()
 
 
 def is_text(cells: Cells) -> bool:
-    return pa.types.is_string(cells.type)
+    return pa.types.is_string(cells.type) or pa.types.is_dictionary(cells.type)

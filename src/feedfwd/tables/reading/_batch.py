@@ -18,7 +18,7 @@ class Batch:
     """Consecutive rows of a file.
 
     Attributes:
-        columns: One array for each position. An empty cell is null.
+        columns: One array for each position, of text or of values. An empty cell is null.
         rows: The number of each row, from 1 at the top of the file, as a spreadsheet counts.
         lengths: How many cells each row had, before short ones were padded.
     """
@@ -28,9 +28,11 @@ class Batch:
     lengths: np.ndarray
 
     @classmethod
-    def of_columns(cls, columns: Sequence[pa.ChunkedArray], first_row: int) -> Self:
+    def of_columns(cls, columns: Sequence[pa.ChunkedArray], first_row: int, width: int) -> Self:
         count = len(columns[0])
-        return cls(list(columns), first_row + np.arange(count), np.full(count, len(columns)))
+        padding = [pa.chunked_array([pa.nulls(count, pa.string())])] * (width - len(columns))
+        rows = np.arange(first_row, first_row + count)
+        return cls([*columns[:width], *padding], rows, np.full(count, len(columns)))
 
     @classmethod
     def of_records(cls, records: Sequence[Sequence[str]], first_row: int, width: int) -> Self:
@@ -56,12 +58,14 @@ class Batch:
             columns = [cells.take(positions) for cells in self.columns]
         return type(self)(columns, self.rows[index], self.lengths[index])
 
-    def __add__(self, later: Self) -> Self:
+    @classmethod
+    def joined_as_text(cls, batches: Sequence[Self]) -> Self:
         columns = [
-            pa.chunked_array(first.chunks + second.chunks, first.type)
-            for first, second in zip(self.columns, later.columns, strict=True)
+            pa.chunked_array([part.cast(pa.string()).combine_chunks() for part in parts])
+            for parts in zip(*(batch.columns for batch in batches), strict=True)
         ]
-        return type(self)(columns, np.r_[self.rows, later.rows], np.r_[self.lengths, later.lengths])
+        rows, lengths = zip(*((batch.rows, batch.lengths) for batch in batches), strict=True)
+        return cls(columns, np.concatenate(rows), np.concatenate(lengths))
 
 
 def ragged(row: int, length: int, width: int) -> ValueError:

@@ -5,13 +5,14 @@ what a fitted model knows. If none of them settles a choice, the reader stops an
 """
 
 from collections import Counter
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 from typing import Any, cast
 
-from feedfwd.tables.columns import Column, Number
+from feedfwd.tables.columns import Category, Column, Number
+from feedfwd.tables.frames import fold
 from feedfwd.tables.reading._kinds import judge_kind, usual_unit
-from feedfwd.tables.reading._labels import respellings
+from feedfwd.tables.reading._labels import as_it_looks, respellings
 from feedfwd.tables.reading._markers import Extent, is_outside
 from feedfwd.tables.reading._options import DateOrder, Decimal, Options
 from feedfwd.tables.reading._parsers import (
@@ -22,8 +23,10 @@ from feedfwd.tables.reading._parsers import (
     Parser,
     TextParser,
 )
+from feedfwd.tables.reading._plain import PLAIN_GAPS, Kind
 from feedfwd.tables.reading._source import Source
-from feedfwd.tables.reading._survey import Kind, Survey
+from feedfwd.tables.reading._spelling import ColumnSpelling, Spelling
+from feedfwd.tables.reading._survey import Survey
 
 
 @dataclass
@@ -43,24 +46,26 @@ class Field:
     survey: Survey
     declared: bool = False
     known: Column | None = None
-    spelling: Mapping[str, Any] = field(default_factory=dict)
+    spelling: ColumnSpelling = field(default_factory=ColumnSpelling)
     notes: list[str] = field(default_factory=list)
 
 
 def choose_parsers(
-    fields: Sequence[Field], source: Source, options: Options, known_markers: Collection[float]
+    fields: Sequence[Field], source: Source, options: Options, trained: Spelling
 ) -> list[Parser]:
     kinds = [_kind(field, source) for field in fields]
     numbers = [field for field, kind in zip(fields, kinds, strict=True) if kind == "number"]
     dates = [field for field, kind in zip(fields, kinds, strict=True) if kind == "date"]
     file_decimal, file_order = _agreed_style(numbers, "number"), _agreed_style(dates, "date")
-    decimals = {f.name: _decimal(f, source, options, file_decimal) for f in numbers}
+    decimals = {f.name: _decimal(f, source, options, file_decimal, trained) for f in numbers}
     extents = {f.name: f.survey.extents[decimals[f.name]] for f in numbers}
     file_markers = {marker for extent in extents.values() for marker in extent.markers()}
 
+    known_markers = {marker for column in trained.columns.values() for marker in column.markers}
+
     def choose(field: Field, kind: Kind) -> Parser:
         shared: dict[str, Any] = {"missing": field.survey.missing}
-        shared["lenient"] = field.declared or field.spelling.get("lenient", False)
+        shared["lenient"] = field.declared or field.spelling.lenient
         if kind == "number":
             extent = extents[field.name]
             markers = _markers(field, extent, options, file_markers, known_markers)
@@ -69,7 +74,8 @@ def choose_parsers(
             order = _date_order(field, options, file_order)
             return DateParser(order=order, compact=field.survey.expected == "date", **shared)
         if kind == "text":
-            return TextParser(respellings=_respellings(field, options), **shared)
+            missing = field.survey.missing | _unknown_gaps(field)
+            return TextParser(respellings=_respellings(field, options), missing=missing)
         return (BooleanParser if kind == "boolean" else EmptyParser)(**shared)
 
     return [choose(field, kind) for field, kind in zip(fields, kinds, strict=True)]
@@ -82,7 +88,7 @@ def _kind(field: Field, source: Source) -> Kind:
     if survey.expected:
         return survey.expected
     kind, remark = judge_kind(survey)
-    chosen_as_text = source.has_types and not survey.stored
+    chosen_as_text = source.has_types and survey.had_text
     if kind == "number" and chosen_as_text and survey.count("number") == survey.forms.total():
         return "text"
     field.notes += [remark] if remark else []
@@ -100,24 +106,36 @@ def _agreed_style(fields: Sequence[Field], kind: Kind) -> str | None:
     return proven.pop() if len(proven) == 1 else None
 
 
-def _decimal(field: Field, source: Source, options: Options, file_style: str | None) -> Decimal:
+def _decimal(
+    field: Field, source: Source, options: Options, file_style: str | None, trained: Spelling
+) -> Decimal:
     survey = field.survey
-    if survey.stored or not survey.styles("number"):
+    if not survey.had_text or not survey.styles("number"):
         return "."
-    decimal = options.decimal or _proven_style(survey, "number") or file_style
-    if decimal is None:
-        row, text = _example(survey, "number")
-        # Only a file with semicolons is likely to use a point for thousands.
-        if ("." in text and source.delimiter != ";") or any(sign in text for sign in "$£¥"):
-            return "."
-        decimal = _decimal_in_range(field) or field.spelling.get("decimal")
-        if decimal is None:
-            raise ValueError(
-                f"row {row}, column {field.name!r}: the mark in {text!r} may separate decimals or "
-                "thousands, and no other cell says which; give --decimal . or --decimal ,"
-            )
-    if decimal == "," and "," in survey.fractional:
-        field.notes.append("decimal commas (--decimal overrides)")
+    if proven := _proven_style(survey, "number"):
+        # The user's mark holds unless no cell of the column can be read with it.
+        decimal = options.decimal if survey.styles("number")[options.decimal or ""] else proven
+        field.notes += ["decimal commas"] if decimal == "," else []
+        return cast(Decimal, decimal)
+
+    row, text = _example(survey, "number")
+    mark, other = (".", ",") if "." in text else (",", ".")
+    if mark == "." and source.delimiter is None:  # a workbook's own numbers
+        return "."
+    decimal = options.decimal or file_style
+    # Only a file with semicolons is likely to use a point for thousands.
+    if not decimal and ((mark == "." and source.delimiter != ";") or set(text) & set("$£¥")):
+        return "."
+    as_before = field.spelling.decimal if source.delimiter == trained.delimiter else None
+    counted = other if field.spelling.counts_thousands else None
+    if not (decimal := decimal or counted or _decimal_in_range(field) or as_before):
+        raise ValueError(
+            f"row {row}, column {field.name!r}: the mark in {text!r} may separate decimals or "
+            "thousands, and no other cell says which; give --decimal . or --decimal ,"
+        )
+    if not decimal == mark == ".":
+        meaning = "1.234" if decimal == mark else "1234"
+        field.notes.append(f"1{mark}234 read as {meaning} (--decimal overrides)")
     return cast(Decimal, decimal)
 
 
@@ -146,7 +164,7 @@ def _markers(
     if isinstance(known := field.known, Number):
         # What the other rows of this file hold must not change a row's prediction.
         found = {marker for marker in known_markers if is_outside(marker, known.low, known.high)}
-        found |= set(field.spelling.get("markers", ()))
+        found |= set(field.spelling.markers)
     markers = found if options.missing is None else _numbers_among(options.missing)
     for value in sorted(found & extent.candidates.keys()):
         if value in markers:
@@ -175,7 +193,7 @@ def _number_parser(
     if unit == "%":
         field.notes.append(f"12% read as {0.12 if fraction else 12} (--percent overrides)")
     elif unit:
-        unit = field.spelling.get("unit", unit)  # so that grams are not taken for kilograms
+        unit = field.spelling.unit or unit  # so that grams are not taken for kilograms
         field.notes.append(f"in {unit}")
     if shared["lenient"] and (strays := survey.count("text") + survey.count("date")):
         field.notes.append(f"{strays:,} other cell(s) read as gaps")
@@ -193,8 +211,10 @@ def _number_parser(
 
 
 def _percent(field: Field) -> str:
-    if "percent" in field.spelling:
-        return field.spelling["percent"]
+    if field.spelling.percent:
+        return field.spelling.percent
+    if "%" in field.name and field.known is None:  # 37% under "Humidity (%)" is 37
+        return "points"
     # A model that never saw a percent sign learned from points if its numbers went well past 1.
     known = field.known
     return "points" if isinstance(known, Number) and known.high > 2 else "fraction"
@@ -205,7 +225,7 @@ def _date_order(field: Field, options: Options, file_style: str | None) -> DateO
     if not survey.styles("date"):
         return options.date_order
     order = options.date_order or _proven_style(survey, "date") or file_style
-    order = order or field.spelling.get("date_order")
+    order = order or field.spelling.date_order
     if order is None:
         row, text = _example(survey, "date")
         raise ValueError(
@@ -217,11 +237,19 @@ def _date_order(field: Field, options: Options, file_style: str | None) -> DateO
     return cast(DateOrder, order)
 
 
+def _unknown_gaps(field: Field) -> frozenset[str]:
+    """Words such as NA, to a model that has seen gaps in this column and no such category."""
+    if not isinstance(field.known, Category) or not field.known.has_gaps:
+        return frozenset()
+    levels = set(map(fold, field.known.levels))
+    return frozenset(word for word in PLAIN_GAPS if fold(word) not in levels)
+
+
 def _respellings(field: Field, options: Options) -> dict[str, str]:
     # A model matches letter case against its own categories, not against this file's majority.
-    keep_case = options.keep_case or field.known is not None
-    changes = respellings(field.survey.labels or Counter(), keep_case=keep_case)
-    merged = [f"{old!r} read as {new!r}" for old, new in changes.items() if len(old) == len(new)]
+    merge = not options.keep_case and field.known is None
+    changes = respellings(field.survey.labels or Counter(), merge=merge)
+    merged = [f"{old!r} read as {new!r}" for old, new in changes.items() if as_it_looks(old) != new]
     if merged:
         listed = ", ".join(merged[:3]) + (f" and {len(merged) - 3} more" if merged[3:] else "")
         field.notes.append(f"{listed} (--keep-case overrides)")

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from feedfwd.tables.reading._arrays import matches, to_numpy, try_cast, without
+from feedfwd.tables.reading._arrays import has_digit, matches, to_numpy, without
 from feedfwd.tables.reading._options import DateOrder
 
 TIMESTAMP = pa.timestamp("us")
@@ -64,7 +64,9 @@ class Dates:
         dates = cls(
             {name: np.full(len(texts), np.nan) for name in _FIELDS}, np.zeros(len(texts), bool)
         )
-        left = np.flatnonzero(compact | matches(texts, _LIKELY))
+        left = np.flatnonzero(has_digit(texts))
+        if len(left) and not compact:
+            left = left[matches(texts.take(left), _LIKELY)]
         for form in [*_FORMS, _COMPACT] if compact else _FORMS:
             if not len(left):
                 break
@@ -108,8 +110,3 @@ class Dates:
         minutes = (hour - zone) * 60 + minute - np.copysign(zone_minute, zone)
         micros = (minutes * 60 + second) * 1e6 + np.round(fraction * 1e6)
         return np.where(valid, days + micros.astype("m8[us]"), np.datetime64("NaT", "us"))
-
-
-def plain_dates(cells: pa.ChunkedArray) -> pa.ChunkedArray | None:
-    """The quick route: `cells` as timestamps, if all are ISO 8601 without a zone."""
-    return None if cells.null_count == len(cells) else try_cast(cells, TIMESTAMP)

@@ -14,7 +14,7 @@ WIDE_SPACES = "  "
 NO_DELIMITER = "\x1f"  # the ASCII unit separator, which no table of one column contains
 
 # In the order of preference: a file with semicolons may have a comma in every cell.
-NAMES = {
+_NAMES = {
     "\t": "tabs",
     ";": "semicolons",
     ",": "commas",
@@ -44,6 +44,10 @@ def check_delimiter(name: str) -> str:
     return delimiter
 
 
+def name_of(delimiter: str) -> str:
+    return "one column" if delimiter == NO_DELIMITER else _NAMES.get(delimiter, repr(delimiter))
+
+
 def separator(delimiter: str) -> str:
     """The one character between cells, in text that has been through `regular`."""
     return "\t" if delimiter in _RUNS else delimiter
@@ -70,7 +74,7 @@ def find_delimiter(lines: list[str]) -> str:
         return check_delimiter(declared[1])
     lines = [line for line in lines if line.strip() and not line.startswith("# ")]
     sample = "".join(lines)
-    scores = {mark: _score(lines, mark) for mark in NAMES if mark in sample}
+    scores = {mark: _score(lines, mark) for mark in _NAMES if mark in sample}
     best = max(scores, key=scores.__getitem__, default=NO_DELIMITER)
     if scores.get(best, 0) < 1 and not _unsplit_share(line.strip() for line in lines):
         return NO_DELIMITER

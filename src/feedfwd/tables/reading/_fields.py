@@ -6,8 +6,11 @@ from feedfwd.tables.columns import Category, Date, FreeText, Number
 from feedfwd.tables.frames import find_column, fold
 from feedfwd.tables.reading._choice import Field
 from feedfwd.tables.reading._layout import Layout
-from feedfwd.tables.reading._options import Options, Request
-from feedfwd.tables.reading._survey import Kind, Survey
+from feedfwd.tables.reading._options import Options
+from feedfwd.tables.reading._plain import Kind
+from feedfwd.tables.reading._request import Request
+from feedfwd.tables.reading._spelling import ColumnSpelling
+from feedfwd.tables.reading._survey import Survey
 
 _KINDS: dict[type, Kind] = {Number: "number", Date: "date", Category: "text", FreeText: "text"}
 
@@ -36,22 +39,27 @@ def column_names(layout: Layout, request: Request) -> list[str]:
 
 
 def select_fields(names: list[str], options: Options, request: Request) -> list[Field]:
-    def positions(wanted: Collection[str]) -> dict[int, str]:
-        return {find_column(name, names, taken=request.names): name for name in wanted}
+    unique = {name: i for i, name in enumerate(names)} if len(set(names)) == len(names) else {}
 
-    requested = positions(request.names)
+    def positions(wanted: Collection[str], taken: Collection[str] = ()) -> dict[int, str]:
+        return {
+            unique[name] if name in unique else find_column(name, names, taken=taken): name
+            for name in wanted
+        }
+
+    requested = positions(request.names, taken=request.names)
     declared: dict[int, Kind] = dict.fromkeys(positions(options.numeric), "number")
     declared |= dict.fromkeys(positions(options.dates), "date")
     declared |= dict.fromkeys(positions(options.categorical), "text")
-    if request.only is not None or request.model:
-        chosen = (
-            requested.keys() - positions(options.ignore).keys() | positions(request.needed).keys()
-        )
-    else:
-        repeated = {i for i, name in enumerate(names) if name in options.ignore}
-        ignored = repeated | positions(set(options.ignore) - set(names)).keys()
-        chosen = (set(range(len(names))) - ignored) | requested.keys()
+    # Ignoring a name that stands twice ignores both.
+    ignored = {i for i, name in enumerate(names) if name in options.ignore}
+    ignored |= positions(set(options.ignore) - set(names)).keys()
+    wants_all = request.only is None and not request.model
+    chosen = (set(range(len(names))) - ignored if wants_all else set()) | requested.keys()
+
     known = {column.name: column for column in request.model}
+    markers = request.spelling.missing if options.missing is None else options.missing
+    missing = frozenset(str(marker).strip() for marker in markers) - {""}
     fields: dict[str, Field] = {}
     for position in sorted(chosen):
         name = requested.get(position, names[position])
@@ -60,12 +68,8 @@ def select_fields(names: list[str], options: Options, request: Request) -> list[
                 f"column names must be unique, but columns {fields[name].position + 1} and "
                 f"{position + 1} are both called {name!r}"
             )
-        spelling = request.spelling.get("columns", {}).get(name, {})
-        missing = (
-            request.spelling.get("missing", ()) if options.missing is None else options.missing
-        )
-        kind = declared.get(position) or _KINDS.get(type(known.get(name)))
-        survey = Survey(frozenset(str(marker).strip() for marker in missing) - {""}, kind)
+        survey = Survey(missing, declared.get(position) or _KINDS.get(type(known.get(name))))
+        spelling = request.spelling.columns.get(name, ColumnSpelling())
         fields[name] = Field(
             name, position, survey, position in declared, known.get(name), spelling
         )

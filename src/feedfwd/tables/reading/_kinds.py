@@ -2,7 +2,8 @@
 
 from collections import Counter
 
-from feedfwd.tables.reading._survey import FEW, Kind, Survey
+from feedfwd.tables.reading._plain import Kind
+from feedfwd.tables.reading._survey import FEW, Survey
 
 _EXACT_INTEGERS = 2**53
 

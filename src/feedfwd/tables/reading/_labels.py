@@ -4,26 +4,37 @@ import unicodedata
 from collections import Counter, defaultdict
 
 # In other words of one or two letters case carries meaning: mW and MW, ms and Ms, aa and Aa.
-_SHORT_WORDS = {"no", "ok", "on"}
+_SAME_IN_ANY_CASE = {"yes", "no", "ok"}
 
 
-def respellings(counts: Counter[str], *, keep_case: bool) -> dict[str, str]:
-    """The label that each variant stands for: accents composed, and stray letter case undone."""
-    composed = {text: unicodedata.normalize("NFC", text) for text in counts}
+def respellings(counts: Counter[str], *, merge: bool) -> dict[str, str]:
+    """The label that each variant stands for: as it looks, and with `merge`, as it was meant."""
+    looks = {text: as_it_looks(text) for text in counts}
     groups: defaultdict[str, Counter[str]] = defaultdict(Counter)
-    for text, count in counts.items():
-        groups[composed[text].casefold()][composed[text]] += count
+    for text, count in counts.items() if merge else ():
+        groups[_bare(looks[text]).casefold()][looks[text]] += count
     usual = {}
-    for group in () if keep_case else groups.values():
+    for group in groups.values():
         (common, most), *others = group.most_common()
         usual |= {text: common for text, n in others if _is_slip(text, n, common, most)}
-    final = {text: usual.get(label, label) for text, label in composed.items()}
+    final = {text: usual.get(label, label) for text, label in looks.items()}
     return {text: label for text, label in final.items() if label != text}
 
 
+def as_it_looks(text: str) -> str:
+    """`text` without the differences that cannot be seen."""
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").rstrip("\0")
+
+
+def _bare(text: str) -> str:
+    """`text` without full-width letters, doubled spaces or a full stop."""
+    return " ".join(unicodedata.normalize("NFKC", text).split()).removesuffix(".")
+
+
 def _is_slip(text: str, count: int, common: str, common_count: int) -> bool:
-    if text.lower() in {"yes", *_SHORT_WORDS}:
+    if text.lower() in _SAME_IN_ANY_CASE:
         return True
-    typed_plainly = text in (text.lower(), text.upper(), text.title(), text.capitalize())
+    bare = _bare(text)
+    plain_cases = (_bare(common), bare.lower(), bare.upper(), bare.title(), bare.capitalize())
     is_rare = 3 * count <= common_count or count == 1 < common_count
-    return sum(map(str.isalpha, common)) > 2 and typed_plainly and is_rare
+    return sum(map(str.isalpha, common)) > 2 and bare in plain_cases and is_rare

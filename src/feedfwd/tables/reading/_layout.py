@@ -176,8 +176,9 @@ class _Body:
         words = row.words & self.valued
         if any(re.match(r"[<>]|.*\d\.\d", row.cells[i]) for i in words):
             return False
-        bracketed = all(_UNIT.fullmatch(row.cells[i]) for i in words)
-        return (plain and bracketed) or 2 * len(words) > len(self.valued) > (0 if plain else 1)
+        if plain:
+            return len(self.used) > 1 or all(_UNIT.fullmatch(row.cells[i]) for i in words)
+        return 2 * len(words) > len(self.valued) > 1
 
     def _top(self) -> int:
         """The place of the first row that is as wide as the table."""

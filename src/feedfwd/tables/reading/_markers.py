@@ -3,7 +3,8 @@
 import math
 from collections import Counter
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from typing import Self
 
 import numpy as np
 
@@ -13,7 +14,7 @@ _ROUND = {-100.0, -200.0, -500.0, -1000.0, -10000.0}
 _CANDIDATES = _NINES | _ROUND
 
 
-@dataclass
+@dataclass(frozen=True)
 class Extent:
     """How far a column's numbers reach, with those that look like markers counted apart."""
 
@@ -23,19 +24,30 @@ class Extent:
     count: int = 0
     candidates: Counter[float] = field(default_factory=Counter)
 
-    def add(self, values: np.ndarray) -> None:
-        """Take in more numbers. NaN and infinities are passed over."""
-        if not (finite := np.isfinite(values)).all():
-            values = values[finite]
-        if len(values) and (values.min() <= -99 or values.max() >= 999):
-            shaped = np.isin(values, list(_CANDIDATES))
-            self.candidates.update(values[shaped].tolist())
-            values = values[~shaped]
-        if len(values):
-            self.low, self.high = min(self.low, values.min()), max(self.high, values.max())
-            with np.errstate(over="ignore", invalid="ignore"):
-                self.total += float(values.sum(dtype=float))
-            self.count += len(values)
+    @classmethod
+    def of(cls, values: np.ndarray) -> Self:
+        """The extent of the finite numbers among `values`."""
+        if not len(values):
+            return cls()
+        low, high = float(values.min()), float(values.max())
+        if not (math.isfinite(low) and math.isfinite(high)):
+            return cls.of(values[np.isfinite(values)])
+        if {low, high} & _CANDIDATES:  # otherwise no candidate lies outside the rest
+            shaped = np.isin(values, [value for value in _CANDIDATES if low <= value <= high])
+            candidates, counts = np.unique(values[shaped], return_counts=True)
+            found = Counter(dict(zip(candidates.tolist(), counts.tolist(), strict=True)))
+            return replace(cls.of(values[~shaped]), candidates=found)
+        with np.errstate(over="ignore", invalid="ignore"):
+            return cls(low, high, float(values.sum()), len(values))
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(
+            min(self.low, other.low),
+            max(self.high, other.high),
+            self.total + other.total,
+            self.count + other.count,
+            self.candidates + other.candidates,
+        )
 
     def markers(self) -> set[float]:
         """The candidates that repeat and lie far outside the rest of the column."""
@@ -49,7 +61,7 @@ class Extent:
     def _rest(self, value: float) -> tuple[float, float]:
         """The range of the other numbers. A column may use two markers made of nines."""
         others = self.candidates.keys() - {value} - (_NINES if value in _NINES else set())
-        return float(min([self.low, *others])), float(max([self.high, *others]))
+        return min([self.low, *others]), max([self.high, *others])
 
     def _is_far(self, value: float) -> bool:
         low, high = self._rest(value)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from feedfwd.tables.reading._arrays import Cells, matches, to_numpy, try_cast, without
+from feedfwd.tables.reading._arrays import Cells, has_digit, is_text, matches, to_numpy, without
 from feedfwd.tables.reading._options import Decimal
 
 GAP = (
@@ -26,6 +26,7 @@ _UNIT = (
     rf"[{_SPACES}]?(?:[%\x{{b0}}\p{{Sc}}\x{{2103}}][CF]?|[kmc\x{{b5}}][a-zW]|\p{{Han}})"
     rf"|[{_SPACES}]\pL[\pL/\x{{b2}}\x{{b3}}23]{{0,7}}"
 )
+_FULL_WIDTH = r".*[\x{ff10}-\x{ff19}].*"
 _BARE = rf"-?[\d.,]+{_EXPONENT}"
 _DECORATED = (
     rf"(?P<open>\(?)(?P<sign>\+|{_MINUS}?)(?:(?P<currency>{_CURRENCY})[{_SPACES}]?)?"
@@ -43,8 +44,6 @@ def _number_pattern(decimal: str, thousands: str) -> str:
 
 
 _NUMBER = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
-# 1.234 may be a thousand and more; 0.234, 1.23 and 1234.567 may not.
-_PROVES_POINT = r"[-+]?(?:(?:0?|\d{4,})\.\d+|\d+\.(?:\d{0,2}|\d{4,}))(?:[eE].*)?|.*\..*[eE].*"
 
 
 @dataclass(frozen=True)
@@ -61,9 +60,13 @@ class Numerals:
 
     @classmethod
     def of(cls, texts: pa.Array) -> Self:
+        if (wide := matches(texts, _FULL_WIDTH)).any():
+            texts = pc.if_else(wide, pc.utf8_normalize(texts, "NFKC"), texts)
         bare = matches(texts, _BARE)
         digits, units = without(texts, ~bare), pa.repeat("", len(texts))
-        decorated = ~bare if bare.all() else ~bare & matches(texts, _DECORATED)
+        decorated = ~bare & has_digit(texts)
+        if decorated.any():
+            decorated &= matches(texts, _DECORATED)
         if not decorated.any():
             return cls(digits, units)
         parts = pc.extract_regex(texts.filter(decorated), f"^{_DECORATED}$")
@@ -92,15 +95,5 @@ class Numerals:
 
 def as_floats(numbers: Cells) -> np.ndarray:
     """Numbers or their standard texts as float64, with NaN for a null."""
-    return to_numpy(numbers.cast(pa.float64(), safe=False))
-
-
-def plain_numbers(cells: Cells) -> Cells | None:
-    """The quick route: `cells` as int64 or float64, if there is just one way to read them all."""
-    if cells.null_count == len(cells) or (floats := try_cast(cells, pa.float64())) is None:
-        return None
-    if not pc.all(pc.is_finite(floats)).as_py():
-        return None
-    if (integers := try_cast(cells, pa.int64())) is not None:
-        return integers
-    return floats if matches(cells[:64], _PROVES_POINT).any() else None
+    values = to_numpy(numbers.cast(pa.float64()) if is_text(numbers) else numbers)
+    return values.astype(np.float64, copy=False)

@@ -1,10 +1,8 @@
-"""What the user decides about a file, and what the caller wants from it."""
+"""What the user decides about a file."""
 
-from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, get_args
-
-from feedfwd.tables.columns import Column
+from collections.abc import Collection
+from dataclasses import dataclass
+from typing import Literal, get_args
 
 Decimal = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -40,30 +38,3 @@ class Options:
                 raise ValueError(f"{name} must be at least {least}, got {value}")
         if self.header and self.first_row and self.first_row <= self.header:
             raise ValueError(f"first_row must be after row {self.header}, got {self.first_row}")
-
-
-@dataclass(frozen=True, kw_only=True)
-class Request:
-    """The columns that a caller is after. Each comes back under the name given here.
-
-    Attributes:
-        needed: Columns that must be there.
-        only: If given, all other columns are left out unread.
-        verbatim: Columns also wanted as the text that the file has; "*" stands for all.
-        model: A fitted model's columns, whose kinds and ranges say how to read the file's.
-        spelling: How the model's training file was written: `attrs["feedfwd"]` of its table.
-        orders: Lists of names to give, by position, to the columns of a file that has none of
-            the names wanted. The first list of the right length is used.
-    """
-
-    needed: Collection[str] = ()
-    only: Sequence[str] | None = None
-    verbatim: Collection[str] = ()
-    model: Sequence[Column] = ()
-    spelling: Mapping[str, Any] = field(default_factory=dict)
-    orders: Sequence[Sequence[str]] = ()
-
-    @property
-    def names(self) -> list[str]:
-        known = (column.name for column in self.model)
-        return list(dict.fromkeys([*self.needed, *(self.only or ()), *known]))

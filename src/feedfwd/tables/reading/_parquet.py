@@ -42,11 +42,12 @@ class ParquetFile(Source):
         names = ["" if name.startswith("__index_level_") else name for name in names]
         return Layout(names, first_row=1, required=len(names))
 
-    def batches(self, layout: Layout, left_out: LeftOut) -> Iterator[Batch]:
+    def batches(self, layout: Layout, left_out: LeftOut, convertible: object) -> Iterator[Batch]:
         row = 1
         with self._open() as file:
             for part in file.iter_batches(_BATCH_CELLS // len(layout.names)):
-                yield Batch.of_columns([pa.chunked_array([_simple(c)]) for c in part.columns], row)
+                columns = [pa.chunked_array([_simple(cells)]) for cells in part.columns]
+                yield Batch.of_columns(columns, row, len(columns))
                 row += len(part)
 
 

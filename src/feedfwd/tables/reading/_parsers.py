@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 
 from feedfwd.tables.reading._arrays import (
     Cells,
-    distinct,
+    encoded,
     is_in,
     is_text,
     matches,
@@ -24,7 +24,8 @@ from feedfwd.tables.reading._arrays import (
 from feedfwd.tables.reading._dates import TIMESTAMP, Dates
 from feedfwd.tables.reading._numbers import GAP, INFINITY, Numerals, as_floats
 from feedfwd.tables.reading._options import DateOrder, Decimal
-from feedfwd.tables.reading._survey import TRUTH, Kind
+from feedfwd.tables.reading._plain import Kind
+from feedfwd.tables.reading._survey import TRUTH
 
 
 class BadCell(Exception):
@@ -50,7 +51,8 @@ class Parser(ABC):
     def __call__(self, cells: Cells) -> Cells:
         if not is_text(cells) and self.takes(cells.type):
             return self._finish(cells)
-        texts, positions = distinct(cells.cast(pa.string()))
+        cells = encoded(cells)
+        texts, positions = pc.utf8_trim_whitespace(cells.dictionary), cells.indices
         texts = without(texts, is_in(texts, self.missing | {""}))
         values = self._read(texts)
         if values.null_count > texts.null_count and not self.lenient:
@@ -130,8 +132,8 @@ class NumberParser(Parser):
         if self.whole:
             return values
         values = values.cast(pa.float64(), safe=False)
-        if pc.any(infinite := pc.is_inf(values)).as_py():
-            position = pc.index(infinite, True).as_py()
+        if (infinite := np.isinf(to_numpy(values))).any():
+            position = int(infinite.argmax())
             raise BadCell(position, "a finite number", str(values[position]))
         return values
 
@@ -147,7 +149,7 @@ class DateParser(Parser):
         return f"a date in the order {self.order}" if self.order else "a date"
 
     def takes(self, type: pa.DataType) -> bool:
-        return type == TIMESTAMP
+        return type == TIMESTAMP and not self.missing
 
     def _read(self, texts: pa.Array) -> pa.Array:
         dates = Dates.of(texts, compact=self.compact).read(self.order or "dmy")

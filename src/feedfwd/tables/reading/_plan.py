@@ -4,25 +4,27 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 import pyarrow as pa
 
-from feedfwd.tables.reading._arrays import Cells
+from feedfwd.tables.reading._arrays import Cells, is_text
 from feedfwd.tables.reading._batch import Batch, check_size
 from feedfwd.tables.reading._choice import Field, choose_parsers
 from feedfwd.tables.reading._fields import column_names, select_fields, verbatim_positions
 from feedfwd.tables.reading._layout import Layout
-from feedfwd.tables.reading._options import Options, Request
+from feedfwd.tables.reading._options import Options, Percent
 from feedfwd.tables.reading._parsers import BadCell, DateParser, NumberParser, Parser
+from feedfwd.tables.reading._request import Request
 from feedfwd.tables.reading._sifting import LeftOut
 from feedfwd.tables.reading._source import Source
+from feedfwd.tables.reading._spelling import ColumnSpelling, Spelling
 from feedfwd.tables.reading._survey import FEW
 
 _Item = TypeVar("_Item")
 
-# Starting threads costs more than it saves on fewer cells.
-_THREADED_CELLS = 50_000
+# Starting threads costs more than it saves on fewer cells of text.
+_THREADED_CELLS = 200_000
 
 
 @dataclass(frozen=True)
@@ -45,7 +47,7 @@ class Plan:
 
     def batches(self) -> Iterator[Batch]:
         """The file's rows of data, read again from the start."""
-        return self.source.batches(self.layout, LeftOut())
+        return self.source.batches(self.layout, LeftOut(), {})
 
     def apply(self, batch: Batch) -> pa.Table:
         def parse(column: tuple[Field, Parser]) -> Cells:
@@ -53,10 +55,21 @@ class Plan:
             try:
                 return parser(batch.columns[field.position])
             except BadCell as bad:
-                raise ValueError(_complaint(bad, batch, field)) from None
+                raise ValueError(self._complaint(bad, batch, field)) from None
 
-        values = _map(parse, self.columns, len(batch))
+        values = _map(parse, self.columns, batch)
         return pa.table(values, names=[field.name for field, _ in self.columns])
+
+    def _complaint(self, bad: BadCell, batch: Batch, field: Field) -> str:
+        text = bad.text if len(bad.text) <= 40 else f"{bad.text[:37]}..."
+        row = batch.rows[bad.position]
+        ways = [f"--missing {text!r} to read it as a gap"]
+        if field.known is None:
+            ways.append(f"--categorical {field.name!r} to read the column as text")
+        if row == self.layout.first_row and not any(self.layout.names):
+            ways.append(f"--header {row} if the row has names")
+        requirement = f"row {row}, column {field.name!r} must be {bad.expected}"
+        return f"{requirement}, got {text!r}; give {', or '.join(ways)}"
 
     def carry(self, batch: Batch) -> pa.Table:
         texts = [batch.columns[position].cast(pa.string()) for position in self.verbatim]
@@ -64,21 +77,25 @@ class Plan:
 
     def can_use(self, batch: Batch) -> bool:
         """Whether a batch that the survey converted early still has the text that is needed."""
-        return all(
-            not field.survey.converted or cells.type == pa.string() or parser.takes(cells.type)
-            for field, parser in self.columns
-            for cells in [batch.columns[field.position]]
-        )
+        for field, parser in self.columns:
+            cells = batch.columns[field.position]
+            if field.survey.had_text and not (is_text(cells) or parser.takes(cells.type)):
+                return False
+        return True
 
-    def spelling(self) -> dict[str, Any]:
-        """What a model should remember, to read a file of one row as this one was read."""
+    def spelling(self) -> Spelling:
         columns = {field.name: _spelling(field, parser) for field, parser in self.columns}
-        return {
-            "names": self.names[: self.layout.required],
-            "header": any(self.layout.names),
-            "missing": sorted({text for _, parser in self.columns for text in parser.missing}),
-            "columns": {name: spelling for name, spelling in columns.items() if spelling},
-        }
+        return Spelling(
+            names=tuple(self.names[: self.layout.required]),
+            has_header=any(self.layout.names),
+            delimiter=self.source.delimiter,
+            missing=tuple(
+                sorted({text for field, _ in self.columns for text in field.survey.missing})
+            ),
+            columns={
+                name: column for name, column in columns.items() if column != ColumnSpelling()
+            },
+        )
 
 
 def make_plan(
@@ -97,7 +114,8 @@ def make_plan(
     fields = select_fields(names, options, request)
     verbatim = verbatim_positions(names, layout, request)
     left_out, rows = LeftOut(), 0
-    for batch in source.batches(layout, left_out):
+    convertible = {f.position: f.survey.expected for f in fields if f.position not in verbatim}
+    for batch in source.batches(layout, left_out, convertible):
         rows += len(batch)
         check_size(rows, len(fields))
         keep(_survey(batch, fields, verbatim))
@@ -111,13 +129,9 @@ def make_plan(
     fields = [field for field in fields if not reasons[field.name]]
     if not fields:
         raise ValueError("there is no column left to read")
-    remembered = request.spelling.get("columns", {}).values()
-    known_markers = {marker for column in remembered for marker in column.get("markers", ())}
-    parsers = choose_parsers(fields, source, options, known_markers)
+    parsers = choose_parsers(fields, source, options, request.spelling)
 
-    notes = [] if any(layout.names) else ["no header, so columns go by number (--header overrides)"]
-    if names[0] != (layout.names[0] or "1"):
-        notes = ["columns taken in the order of the model's training table"]
+    notes = _header_notes(layout, names, options)
     notes += left_out.notes()
     notes += _grouped("left out {}: {}", [*reasons.items(), *((n, why_unread) for n in unread)])
     notes += _grouped("{}: {}", ((field.name, note) for field in fields for note in field.notes))
@@ -125,20 +139,31 @@ def make_plan(
 
 
 def _survey(batch: Batch, fields: Sequence[Field], verbatim: Sequence[int]) -> Batch:
-    def add(field: Field) -> pa.ChunkedArray:
+    def add(field: Field) -> Cells:
         return field.survey.add(batch.columns[field.position], batch.rows)
 
-    kept = dict(zip((f.position for f in fields), _map(add, fields, len(batch)), strict=True))
+    kept = dict(zip((f.position for f in fields), _map(add, fields, batch), strict=True))
     kept |= {position: batch.columns[position] for position in verbatim}
     unread = pa.chunked_array([pa.nulls(len(batch))])
     return replace(batch, columns=[kept.get(i, unread) for i in range(len(batch.columns))])
 
 
-def _map(function: Callable[[_Item], Cells], columns: Sequence[_Item], rows: int) -> list[Cells]:
-    if pa.cpu_count() == 1 or rows * len(columns) < _THREADED_CELLS:
+def _map(function: Callable[[_Item], Cells], columns: Sequence[_Item], batch: Batch) -> list[Cells]:
+    texts = sum(map(is_text, batch.columns))
+    if pa.cpu_count() == 1 or len(batch) * texts < _THREADED_CELLS:
         return [function(column) for column in columns]
     with ThreadPoolExecutor(pa.cpu_count()) as pool:
         return list(pool.map(function, columns))
+
+
+def _header_notes(layout: Layout, names: list[str], options: Options) -> list[str]:
+    if names[0] != (layout.names[0] or "1"):
+        return ["columns taken in the order of the model's training table"]
+    if not any(layout.names):
+        return ["no header, so columns go by number (--header overrides)"]
+    if options.header is None and layout.headings and any(map(str.isdecimal, layout.names)):
+        return ["the numbers in the first row are taken for names (--header overrides)"]
+    return []
 
 
 def _why_left_out(field: Field, layout: Layout, request: Request) -> str:
@@ -165,35 +190,26 @@ def _grouped(template: str, remarks: Iterable[tuple[str, str]]) -> list[str]:
     for name, remark in remarks:
         if remark:
             columns[remark].append(name)
-    return [template.format(listed(names), remark) for remark, names in columns.items()]
+    return [template.format(_listed(names), remark) for remark, names in columns.items()]
 
 
-def listed(names: Sequence[str], most: int = 15) -> str:
+def _listed(names: Sequence[str], most: int = 15) -> str:
     more = f" and {len(names) - most:,} more" if len(names) > most else ""
     return f"{'columns' if len(names) > 1 else 'column'} {', '.join(names[:most])}{more}"
 
 
-def _complaint(bad: BadCell, batch: Batch, field: Field) -> str:
-    text = bad.text if len(bad.text) <= 40 else f"{bad.text[:37]}..."
-    ways = f"give --missing {text!r} to read it as a gap"
-    if field.known is None:
-        ways += f", or --categorical {field.name!r} to read the column as text"
-    place = f"row {batch.rows[bad.position]}, column {field.name!r}"
-    return f"{place} must be {bad.expected}, got {text!r}; {ways}"
-
-
-def _spelling(field: Field, parser: Parser) -> dict[str, Any]:
-    spelling: dict[str, Any] = {}
+def _spelling(field: Field, parser: Parser) -> ColumnSpelling:
     if isinstance(parser, DateParser):
-        spelling = {"date_order": parser.order, "lenient": parser.lenient}
-    elif isinstance(parser, NumberParser):
-        has_marks = parser.decimal == "," or "either" in field.survey.styles("number")
-        is_percent = parser.unit == "%"
-        spelling = {
-            "decimal": has_marks and parser.decimal,
-            "unit": not is_percent and parser.unit,
-            "percent": is_percent and ("fraction" if parser.fraction else "points"),
-            "markers": sorted(parser.markers),
-            "lenient": parser.lenient,
-        }
-    return {key: value for key, value in spelling.items() if value}
+        return ColumnSpelling(date_order=parser.order, lenient=parser.lenient)
+    if not isinstance(parser, NumberParser):
+        return ColumnSpelling()
+    has_marks = parser.decimal == "," or "either" in field.survey.styles("number")
+    percent: Percent = "fraction" if parser.fraction else "points"
+    return ColumnSpelling(
+        decimal=parser.decimal if has_marks else None,
+        counts_thousands=parser.whole and field.survey.extents[parser.decimal].high >= 1000,
+        unit="" if parser.unit == "%" else parser.unit,
+        percent=percent if parser.unit == "%" else None,
+        markers=tuple(sorted(parser.markers)),
+        lenient=parser.lenient,
+    )

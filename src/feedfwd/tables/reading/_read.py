@@ -14,8 +14,9 @@ import pyarrow as pa
 
 from feedfwd.tables.reading._batch import Batch
 from feedfwd.tables.reading._opening import STANDARD_INPUT, open_source
-from feedfwd.tables.reading._options import DateOrder, Decimal, Options, Percent, Request
+from feedfwd.tables.reading._options import DateOrder, Decimal, Options, Percent
 from feedfwd.tables.reading._plan import Plan, make_plan
+from feedfwd.tables.reading._request import Request
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,7 @@ def read_table(
         each guess, and each row or column left out.
 
     Raises:
-        ValueError: If the file is no table, is ambiguous, or has a cell that its column cannot hold.
+        ValueError: If the file is no table, is ambiguous, or has a cell unlike its column.
 
     Examples:
         >>> import pathlib, tempfile
@@ -138,7 +139,7 @@ def _read(name: str, path: Path, options: Options, request: Request) -> Reading:
     parts = [(plan.apply(batch), plan.carry(batch), batch.rows) for batch in batches]
     tables, carried, rows = zip(*parts, strict=True)
     frame = pa.concat_tables(tables).to_pandas()
-    frame.attrs = {"notes": plan.notes, "feedfwd": plan.spelling()}
+    frame.attrs = {"notes": plan.notes, "feedfwd": plan.spelling().to_attrs()}
     return Reading(name, frame, np.concatenate(rows), pa.concat_tables(carried), plan)
 
 

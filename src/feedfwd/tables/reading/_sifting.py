@@ -9,14 +9,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from feedfwd.tables.reading._arrays import matches, to_numpy
+from feedfwd.tables.reading._arrays import is_text, matches, to_numpy
 from feedfwd.tables.reading._batch import Batch, ragged
 from feedfwd.tables.reading._layout import VALUE, Layout
 from feedfwd.tables.reading._numbers import GAP
 
-# The last rows of a batch wait for the next, since only the end of the file shows them for a footer.
 _FOOTER_ROWS = 30
 _TOTAL = re.compile(r"(grand |sub)?totals?:?|sum(me)?:?|gesamt|[合总]计", re.IGNORECASE)
+_AGAIN = "the header or its title again"
 _FOOTER = "below the table (--footer overrides)"
 
 
@@ -47,21 +47,29 @@ def sift(
     """The rows of data in `batches`. The others go to `left_out`, and a ragged one is refused."""
     for row, reason in layout.above.items():
         left_out.add(reason, [row])
-    waiting = None
+    # Batches wait here, since only the end of the file shows their last rows for a footer.
+    held: list[Batch] = []
     for batch in batches:
-        batch = _drop(batch, _filled(batch) == 0, "empty", left_out)
-        batch = batch if waiting is None else waiting + batch
-        batch = _drop_headings(batch, layout, left_out)
-        cut = max(len(batch) - max(footer or 0, _FOOTER_ROWS), 0)
-        # A short file stays in one piece.
-        ready, waiting = (batch[:cut], batch[cut:]) if cut > 10_000 else (None, batch)
-        if ready is not None:
-            yield _without_notes(ready, layout, left_out)
-    if waiting is not None:
-        size = _footer_size(waiting, layout) if footer is None else min(footer, len(waiting))
-        end = len(waiting) - size
-        left_out.add(_FOOTER, waiting.rows[end:])
-        yield _without_notes(waiting[:end], layout, left_out)
+        # In a table of one column, a gap is written "" to tell it from an empty line.
+        is_gap = (batch.lengths == 1) & (len(layout.names) == 1)
+        batch = _drop(batch, (_filled(batch) == 0) & ~is_gap, "empty", left_out)
+        if (repeated := _repeats_heading(batch, layout)).any():
+            if repeated[0] and held:
+                is_last = held[-1].rows == held[-1].rows[-1]
+                held[-1] = _drop(held[-1], is_last & _is_lone_word(held[-1]), _AGAIN, left_out)
+            repeated[:-1] |= repeated[1:] & _is_lone_word(batch)[:-1]
+            batch = _drop(batch, repeated, _AGAIN, left_out)
+        held = [part for part in (*held, batch) if len(part)]
+        while sum(map(len, held[1:])) >= max(footer or 0, _FOOTER_ROWS):
+            yield _without_notes(held.pop(0), layout, left_out)
+    if footer is None and held:
+        tail = Batch.joined_as_text([batch[-_FOOTER_ROWS:] for batch in held])
+        footer = _footer_size(tail[-_FOOTER_ROWS:], layout)
+    remaining = max(sum(map(len, held)) - (footer or 0), 0)
+    for batch in held:
+        left_out.add(_FOOTER, batch.rows[remaining:])
+        yield _without_notes(batch[:remaining], layout, left_out)
+        remaining = max(remaining - len(batch), 0)
 
 
 def _drop(batch: Batch, unwanted: np.ndarray, reason: str, left_out: LeftOut) -> Batch:
@@ -70,7 +78,7 @@ def _drop(batch: Batch, unwanted: np.ndarray, reason: str, left_out: LeftOut) ->
 
 
 def _trimmed(cells: pa.ChunkedArray) -> pa.ChunkedArray:
-    return pc.utf8_trim_whitespace(cells).fill_null("")
+    return pc.utf8_trim_whitespace(cells.cast(pa.string())).fill_null("")
 
 
 def _filled(batch: Batch) -> np.ndarray:
@@ -78,27 +86,33 @@ def _filled(batch: Batch) -> np.ndarray:
     counts = np.zeros(len(batch), int)
     for cells in batch.columns:
         if cells.null_count < len(cells):
-            counts += to_numpy(pc.invert(pc.utf8_is_space(cells)).fill_null(False))
+            filled = pc.invert(pc.utf8_is_space(cells)) if is_text(cells) else cells.is_valid()
+            counts += to_numpy(filled.fill_null(False))
             if counts.min() >= 2:
                 break
     return np.minimum(counts, 2)
 
 
-def _drop_headings(batch: Batch, layout: Layout, left_out: LeftOut) -> Batch:
-    """Without repeats of the header, nor the title and units that come with them."""
+def _repeats_heading(batch: Batch, layout: Layout) -> np.ndarray:
     repeated = np.zeros(len(batch), bool)
-    for heading in layout.headings[: None if layout.valued or len(layout.names) > 1 else 0]:
-        same = np.ones(len(batch), bool)
-        for cells, name in zip(batch.columns, heading, strict=False):
-            if same.any():  # a file that was joined to another brings its byte-order mark along
-                same &= to_numpy(pc.equal(pc.utf8_ltrim(_trimmed(cells), "\ufeff"), name))
-        repeated |= same
-    if not repeated.any():
-        return batch
-    if len(layout.names) > 2:
-        lone = (_filled(batch) == 1) & ~matches(_trimmed(batch.columns[0]), f"{VALUE}|")
-        repeated[:-1] |= repeated[1:] & lone[:-1]
-    return _drop(batch, repeated, "the header or its title again", left_out)
+    # In a lone column of text, a cell may well be the same as the name.
+    for heading in layout.headings if layout.valued or len(layout.names) > 1 else ():
+        pairs = list(zip(batch.columns, heading, strict=False))
+        if any(name[:1].isalpha() and not is_text(cells) for cells, name in pairs):
+            continue
+        rows = np.arange(len(batch))
+        for cells, name in sorted(pairs, key=lambda pair: not is_text(pair[0])):
+            if len(rows):  # a file that was joined to another brings its byte-order mark along
+                texts = pc.utf8_ltrim(_trimmed(cells.take(rows)), "\ufeff")
+                rows = rows[to_numpy(pc.equal(texts, name))]
+        repeated[rows] = True
+    return repeated
+
+
+def _is_lone_word(batch: Batch) -> np.ndarray:
+    """Which rows could be the title of a table of three columns or more."""
+    is_word = ~matches(_trimmed(batch.columns[0]), f"{VALUE}|")
+    return is_word & (_filled(batch) == 1) & (len(batch.columns) > 2)
 
 
 def _without_notes(batch: Batch, layout: Layout, left_out: LeftOut) -> Batch:
@@ -117,9 +131,8 @@ def _has_word_for_value(batch: Batch, layout: Layout) -> np.ndarray:
     return (0 in layout.valued) & ~matches(_trimmed(batch.columns[0]), f"{VALUE}|{GAP}")
 
 
-def _footer_size(batch: Batch, layout: Layout) -> int:
+def _footer_size(tail: Batch, layout: Layout) -> int:
     """How many of the last rows are notes or totals."""
-    tail = batch[-_FOOTER_ROWS:]
     firsts = _trimmed(tail.columns[0]).to_pylist()
     is_word = ~matches(pa.array(firsts, pa.string()), f"{VALUE}|{GAP}")
     is_note = is_word & (_filled(tail) == 1) & (len(layout.names) > 1)

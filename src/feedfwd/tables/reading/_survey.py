@@ -2,23 +2,31 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from feedfwd.tables.reading._arrays import distinct, is_in, is_text, matches, to_numpy, without
-from feedfwd.tables.reading._dates import Dates, plain_dates
+from feedfwd.tables.reading._arrays import (
+    Cells,
+    encoded,
+    is_in,
+    is_text,
+    matches,
+    to_numpy,
+    without,
+)
+from feedfwd.tables.reading._dates import Dates
 from feedfwd.tables.reading._markers import Extent
-from feedfwd.tables.reading._numbers import GAP, INFINITY, Numerals, as_floats, plain_numbers
+from feedfwd.tables.reading._numbers import GAP, INFINITY, Numerals, as_floats
+from feedfwd.tables.reading._plain import Kind, plain_values
 
 TRUTH = "(?i:true|false)"
 FEW = 12
 """Up to this many different numbers or words may be the levels of a category."""
 MAX_LABELS = 10_000
 """A column with more different texts holds identifiers, whose spelling is left alone."""
-
-Kind = Literal["number", "date", "boolean", "text", "empty"]
 
 
 class Form(NamedTuple):
@@ -49,8 +57,7 @@ class Survey:
         numbers: Different numbers, until there are more than `FEW`; `words` likewise.
         labels: How often each text stands, or None once there are too many.
         fractional: The decimal marks under which some number is not written as a whole one.
-        stored: Whether the file itself gave the cells a type.
-        converted: Whether `add` has returned numbers or dates in place of text.
+        had_text: Whether any cells came as text, and not already as numbers or dates.
     """
 
     missing: frozenset[str] = frozenset()
@@ -63,23 +70,21 @@ class Survey:
     words: set[str] = field(default_factory=set)
     labels: Counter[str] | None = field(default_factory=Counter)
     fractional: set[str] = field(default_factory=set)
-    stored: bool = False
-    converted: bool = False
+    had_text: bool = False
 
-    def add(self, cells: pa.ChunkedArray, rows: np.ndarray) -> pa.ChunkedArray:
-        """Take in more cells. Returns them, already converted if that was the quickest look."""
+    def add(self, cells: pa.ChunkedArray, rows: np.ndarray) -> Cells:
+        """Take in more cells. Returns them in a smaller form, which spares a parser some work."""
         self.rows += len(cells)
         if not is_text(cells):
-            self.stored = True
             self._add_typed(cells)
             return cells
-        for kind, convert in ("number", plain_numbers), ("date", plain_dates):
-            if self.expected in (kind, None) and (typed := convert(cells)) is not None:
-                self.converted = True
-                self._add_typed(typed)
-                return typed
-        self._add_texts(cells, rows)
-        return cells
+        self.had_text = True
+        if (typed := plain_values(cells, self.expected)) is not None:
+            self.forms += {Form("empty"): typed.null_count - cells.null_count}
+            self._add_typed(typed)
+            return typed
+        self._add_texts(texts := encoded(cells), rows)
+        return texts
 
     def count(self, kind: Kind) -> int:
         return sum(n for form, n in self.forms.items() if form.kind == kind)
@@ -96,9 +101,10 @@ class Survey:
             form = Form("boolean" if pa.types.is_boolean(cells.type) else "date")
         else:
             whole = pa.types.is_integer(cells.type)
-            form, values = Form("number", "" if whole else "."), as_floats(cells)
+            form, values = Form("number", "" if whole else "."), to_numpy(cells.drop_null())
+            extent = Extent.of(values)
             for decimal in ".," if whole else ".":
-                self.extents[decimal].add(values)
+                self.extents[decimal] += extent
             self.fractional |= set() if whole else {".", ","}
             self._add_levels(values)
         self.forms += {form: len(cells) - cells.null_count}
@@ -108,9 +114,11 @@ class Survey:
             if len(self.numbers) <= FEW:
                 self.numbers.update(np.unique(part[~np.isnan(part)])[: FEW + 1].tolist())
 
-    def _add_texts(self, cells: pa.ChunkedArray, rows: np.ndarray) -> None:
-        texts, positions = distinct(cells)
-        rows, places = rows[to_numpy(positions.is_valid())], to_numpy(positions.drop_null())
+    def _add_texts(self, cells: pa.DictionaryArray, rows: np.ndarray) -> None:
+        texts, places = (
+            pc.utf8_trim_whitespace(cells.dictionary),
+            to_numpy(cells.indices.drop_null()),
+        )
         counts = np.bincount(places, minlength=len(texts))
         left = ~is_in(texts, self.missing | {""})
         self._add_labels(texts.filter(left), counts[left])
@@ -123,7 +131,8 @@ class Survey:
                 left[which] = False
                 if form.style == "either" and form not in self.examples:
                     first = int(which[places].argmax())
-                    self.examples[form] = int(rows[first]), texts[places[first]].as_py()
+                    row = rows[to_numpy(cells.is_valid())][first]
+                    self.examples[form] = int(row), texts[places[first]].as_py()
 
         if self.expected != "date":
             for form, which in self._number_forms(without(texts, ~left), places):
@@ -155,7 +164,7 @@ class Survey:
         for decimal in ".", ",":
             standard = numerals.standard(decimal)
             values[decimal] = as_floats(standard)
-            self.extents[decimal].add(values[decimal][places])
+            self.extents[decimal] += Extent.of(values[decimal][places])
             if decimal not in self.fractional and matches(standard, r".*[.eE].*").any():
                 self.fractional.add(decimal)
         self._add_levels(np.fmin(values["."], values[","]))

@@ -28,14 +28,18 @@ class Workbook(Grid):
                 self._rows = sheet.to_python(skip_empty_area=False)
         except calamine.CalamineError as error:
             raise ValueError(f"the file is an archive or a damaged workbook ({error})") from error
-        self.description = f"sheet {sheet.name!r}"
-        if len(names) > 1 and options.sheet is None:
-            self.description += f", one of {len(names)} (--sheet overrides)"
+        self._sheet = f"sheet {sheet.name!r}"
+        self._rivals = len(names) - 1 if options.sheet is None else 0
+
+    @property
+    def description(self) -> str:
+        others = f", not the other {self._rivals}; --sheet overrides" if self._rivals else ""
+        return self._sheet + others
 
     def _head(self, least: int, most: int) -> list[list[str]]:
         return self._records(0, most)
 
-    def _batches(self, first_row: int, width: int) -> Iterator[Batch]:
+    def _batches(self, first_row: int, width: int, convertible: object) -> Iterator[Batch]:
         step = _BATCH_CELLS // width
         for start in range(first_row - 1, len(self._rows), step):
             yield Batch.of_records(self._records(start, start + step), start + 1, width)
@@ -56,8 +60,12 @@ def _find_sheet(
             if sheet.visible == calamine.SheetVisibleEnum.Visible
             and sheet.typ == calamine.SheetTypeEnum.WorkSheet
         )
-        # A cover sheet with one line of text is no table.
-        return next((sheet for sheet in shown if sheet.height > 1), None) or load(names[0])
+        lists = []
+        for sheet in shown:
+            if sheet.height > 1 and sheet.width > 1:
+                return sheet
+            lists.append(sheet)  # one column of text is more likely a cover than a table
+        return max(lists, key=lambda sheet: sheet.height, default=None) or load(names[0])
     by_number = {str(number): name for number, name in enumerate(names, 1)}
     by_name = {} if isinstance(wanted, int) else {fold(name): name for name in names}
     if (name := (by_number | by_name).get(fold(str(wanted)))) is None:
