@@ -1,10 +1,14 @@
 """The perceptron beside scikit-learn's, through `fit` and `partial_fit`; and from raw text to
 model, beside Vowpal Wabbit and river if they are installed.
 
-    python benchmarks/perceptron.py [--data DIR] [--only dense sparse stream text]
+    python benchmarks/perceptron.py [--data DIR] [--only dense sparse stream text cold]
 """
 
+import os
 import re
+import subprocess
+import sys
+import tempfile
 import warnings
 from functools import partial
 from importlib.util import find_spec
@@ -98,6 +102,19 @@ def stream(rng, data):
             print(f"one {name} row through partial_fit, {label}: {seconds * 1e6:.0f} us")
 
 
+def cold(rng, data):
+    script = (
+        "import time, numpy, feedfwd; model = feedfwd.PerceptronClassifier(); "
+        "start = time.perf_counter(); model.fit(numpy.eye(2), [0, 1]); "
+        "print(f'{time.perf_counter() - start:.1f} s')"
+    )
+    with tempfile.TemporaryDirectory() as cache:
+        for state in ("empty", "filled"):
+            print(f"a process's first fit, with numba's cache {state}:", end=" ", flush=True)
+            environment = os.environ | {"NUMBA_CACHE_DIR": cache}
+            subprocess.run([sys.executable, "-c", script], env=environment, check=True)
+
+
 def words_of(text):
     return re.findall(r"\w\w+", text.lower())
 
@@ -148,7 +165,7 @@ def text(rng, data):
 
 
 if __name__ == "__main__":
-    parts = {"dense": dense, "sparse": sparse_, "stream": stream, "text": text}
+    parts = {"dense": dense, "sparse": sparse_, "stream": stream, "text": text, "cold": cold}
     parser = arguments(__doc__, needs_data=False)
     parser.add_argument("--only", nargs="+", choices=parts, default=list(parts))
     given = parser.parse_args()

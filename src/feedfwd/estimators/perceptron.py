@@ -191,9 +191,14 @@ class PerceptronClassifier(FittedPerceptron):
         if self.class_weight is not None:
             factors = self._running_class_weights()[indices]
             weights = factors if weights is None else factors * weights
-        if np.count_nonzero(self._class_totals) > np.count_nonzero(totals):
-            recipe.restart_average(self._state)
-        return Examples(inputs, indices, weights)
+        examples = Examples(inputs, indices, weights)
+        met = np.count_nonzero(totals)
+        if (
+            np.count_nonzero(self._class_totals) > met
+            and self.n_rows_seen_ > recipe.LATE_ROWS * met
+        ):
+            recipe.meet_late_class(self._state, examples)
+        return examples
 
     def _extend_columns(self, data: Any) -> Inputs:
         if isinstance(self._columns, NumberColumns):

@@ -36,7 +36,15 @@ def as_data(X: Any) -> Any:
     if not sparse.issparse(X) or X.dtype.kind == "c":
         return as_table(X)
     check_shape(X.shape)
-    return X.tocsr()
+    matrix = X.tocsr()
+    # SciPy does not check these, and the kernels would write outside the weights.
+    unsigned = matrix.indices.view(f"u{matrix.indices.itemsize}")
+    if len(unsigned) and unsigned.max() >= matrix.shape[1]:
+        raise ValueError(
+            f"a sparse X must have column indices from 0 to {matrix.shape[1] - 1}, "
+            f"got {matrix.indices[unsigned.argmax()]}"
+        )
+    return matrix
 
 
 def as_numbers(data: Any) -> Inputs | None:

@@ -1,4 +1,4 @@
-"""The perceptron's defaults: how long to go on, and what a stream does about a new class."""
+"""The perceptron's defaults: how long to go on, and what a stream does about a late class."""
 
 import numpy as np
 import torch
@@ -14,6 +14,11 @@ _FAIR_MARGIN = 1e-3
 # Rows that stay nearly separable get about this many visits, within these numbers of epochs.
 _VISITS = 20_000_000
 _MIN_EPOCHS, _MAX_EPOCHS = 100, 10_000
+# A class is late if the others have had this many rows each before its first.
+LATE_ROWS = 10
+# The least length, in rows' lengths, of weights that meet a late class. On three clusters it raised
+# the old classes' accuracy from 55% to 92%; at 16, five rows no longer taught the new one.
+_FIRM_LENGTH = 8.0
 
 
 def fit_perceptron(
@@ -39,14 +44,18 @@ def fit_perceptron(
     )
 
 
-def restart_average(state: PerceptronState) -> None:
-    """Go on from the averaged weights, and forget how long they have stood.
+def meet_late_class(state: PerceptronState, batch: Examples) -> None:
+    """Get ready for a late class's first rows, without changing any prediction.
 
-    Otherwise a class that first appears after a million rows would be outvoted for a million more.
+    The average starts again from where it stands, or a class that appears after a million rows
+    would be outvoted for a million more. And weights that easy rows left short are lengthened, or
+    the first update would wipe out what they know.
     """
-    if state.averages:
-        state.settle(state.result())
-        state.clock = 0.0
+    weights = state.result()
+    if len(weights) > 1 and (length := state.scale.norm(weights)) > 0:
+        weights *= max(_FIRM_LENGTH * state.scale.radius(batch) / length, 1.0)
+    state.settle(weights)
+    state.clock = 0.0
 
 
 def margin(state: PerceptronState, train: Examples) -> float:

@@ -35,10 +35,12 @@ class RunningScale:
             return
         from feedfwd._kernels import perceptron_scaling as kernels
 
-        values, indices, _ = examples.arrays
-        if self.n_rows == 0:
-            first = examples.inputs[:1] if examples.is_dense else examples.inputs[:1].toarray()
-            self.moments[:, kernels.ORIGIN] = first[0, :width]
+        values, indices, indptr = examples.arrays
+        if self.n_rows == 0 and indices is None:
+            self.moments[:, kernels.ORIGIN] = values[0, :width]
+        elif self.n_rows == 0:
+            first = np.flatnonzero(indices[: indptr[1]] < width)
+            self.moments[indices[first], kernels.ORIGIN] = values[first]
         self.n_rows += len(examples)
         if indices is None:
             kernels.tally_dense(values, self.moments)
