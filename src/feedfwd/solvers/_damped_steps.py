@@ -44,6 +44,11 @@ class NormalEquations:
             stop = start + band
             self._lower[start:stop, :stop].addmm_(jacobian[start:stop], jacobian[:stop].T)
 
+    def add_sums(self, curvature: Tensor, gradient: Tensor) -> None:
+        """Add JᵀJ and Jᵀr that were computed elsewhere."""
+        self._lower += curvature
+        self.gradient += gradient
+
     @property
     def curvature(self) -> Tensor:
         return self._lower.tril().add_(self._lower.tril(-1).T)
