@@ -1,6 +1,6 @@
 """RBF networks beside SciPy's interpolator and scikit-learn's Gaussian process.
 
-python benchmarks/rbf.py interpolate | process | tables | scale --data DIR
+python benchmarks/rbf.py interpolate | process | tables | scale | layer --data DIR
 """
 
 import resource
@@ -8,7 +8,8 @@ import warnings
 
 import numpy as np
 import pandas as pd
-from _common import Split, arguments, geometric_mean, recorded, tables, timed
+import torch
+from _common import Split, arguments, geometric_mean, median_seconds, recorded, tables, timed
 from scipy.interpolate import RBFInterpolator
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.gaussian_process import GaussianProcessRegressor, kernels
@@ -120,8 +121,29 @@ def scale(args):
         )
 
 
+def layer(args):
+    """`nn.RBF`, forward and backward in float32, beside the usual layer on `torch.cdist`."""
+    for batch, inputs, centers in [(200, 1, 20), (1_024, 16, 256), (4_096, 64, 1_024)]:
+        rbf, x = ff.nn.RBF(inputs, centers, 1), torch.randn(batch, inputs)
+
+        def usual(rbf=rbf, x=x):
+            squares = torch.cdist(x, rbf.centers) ** 2
+            responses = torch.exp(-squares / (2 * rbf.log_widths.exp() ** 2))
+            rbf.linear(responses).sum().backward()
+
+        ours = median_seconds(lambda rbf=rbf, x=x: rbf(x).sum().backward(), 21)
+        theirs = median_seconds(usual, 21)
+        print(f"{batch}, {inputs}, {centers}: {ours * 1e3:.2f} ms, cdist {theirs * 1e3:.2f} ms")
+
+
 if __name__ == "__main__":
-    topics = {"interpolate": interpolate, "process": process, "tables": on_tables, "scale": scale}
+    topics = {
+        "interpolate": interpolate,
+        "process": process,
+        "tables": on_tables,
+        "scale": scale,
+        "layer": layer,
+    }
     parser = arguments(__doc__, needs_data=False)
     parser.add_argument("topic", choices=topics)
     parser.add_argument("--tables", nargs="+")

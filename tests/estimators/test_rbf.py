@@ -88,9 +88,9 @@ def test_a_gap_in_the_target_is_refused_by_row():
 def test_225_000_points_never_meet_all_the_centres_at_once(monkeypatch):
     sizes, gaussian = [], KERNELS["gaussian"]
 
-    def profile(s):
+    def profile(s, spare=None):
         sizes.append(s.numel())
-        return gaussian.profile(s)
+        return gaussian.profile(s, spare)
 
     monkeypatch.setitem(KERNELS, "gaussian", gaussian._replace(profile=profile))
     X, y = surface(225_000, noise=0.1)
@@ -141,6 +141,13 @@ def test_every_placement_fits_with_the_centres_asked_for(kernel, placement):
     model = regressor(kernel=kernel, centers=40, placement=placement)
     assert model.fit(*surface(150, noise=0.02)).module_.n_centers == 40
     assert error(model) < 0.06
+
+
+@pytest.mark.parametrize("kernel", ["auto", "cubic"])
+def test_a_parameter_budget_is_kept_and_used(kernel):
+    model = regressor(kernel=kernel, max_parameters=60).fit(*surface(150))
+    assert 56 < sum(parameter.numel() for parameter in model.module_.parameters()) <= 60
+    assert model.summary().startswith(f"{model.module_.n_centers} centres")
 
 
 def test_greedy_centres_go_where_the_target_varies():
@@ -253,6 +260,8 @@ def test_a_fit_cut_short_still_predicts():
         {"ridge": -1},
         {"ridge": np.nan},
         {"max_iter": -1},
+        {"max_parameters": 6},
+        {"max_parameters": 42, "centers": "all"},
     ],
     ids=str,
 )

@@ -45,8 +45,9 @@ def test_blocks_without_gradients_give_the_same_outputs(kernel):
     rbf, generator = random_rbf(3, 701, 2, kernel=kernel)
     x = torch.randn(5, 203, 3, generator=generator, dtype=torch.float64)
     with torch.no_grad():
-        in_blocks = rbf(x)
+        in_blocks, mapped = rbf(x), torch.func.vmap(rbf)(x[None])[0]
     torch.testing.assert_close(in_blocks, rbf(x))
+    torch.testing.assert_close(mapped, rbf(x))
 
 
 @pytest.mark.parametrize("kernel", KERNELS)

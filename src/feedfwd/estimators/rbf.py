@@ -6,6 +6,7 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 import torch
+from sklearn.utils.validation import check_is_fitted
 
 from feedfwd.estimators import _options as options
 from feedfwd.estimators.base import Classifier, Estimator, Regressor
@@ -36,6 +37,7 @@ class _RBF(Estimator):
         scale: bool = True,
         max_iter: int = 0,
         learning_rate: float = 1e-3,
+        max_parameters: int | None = None,
         time_limit: float | None = None,
         random_state: options.RandomState = None,
         device: str = "cpu",
@@ -48,6 +50,7 @@ class _RBF(Estimator):
         self.scale = scale
         self.max_iter = max_iter
         self.learning_rate = learning_rate
+        self.max_parameters = max_parameters
         self.time_limit = time_limit
         self.random_state = random_state
         self.device = device
@@ -60,6 +63,12 @@ class _RBF(Estimator):
         """
         distances = self._map_inputs(X, lambda inputs: nearest(inputs, self.module_.centers)[0])
         return distances.numpy() / self._reach
+
+    def summary(self) -> str:
+        """What the fit chose, in a line."""
+        check_is_fitted(self)
+        rbf = self.module_
+        return f"{rbf.n_centers:,} centres, {rbf.kernel} kernel, ridge {self.ridge_:.2g}"
 
     def _input_scaling(self, table: Table) -> Scaling:
         return "standard" if self.scale else "none"
@@ -88,12 +97,14 @@ class _RBF(Estimator):
         options.check_positive("width", given["width"])
         options.check_positive("learning_rate", self.learning_rate)
         options.check_count("max_iter", self.max_iter, least=0)
+        options.check_count("max_parameters", self.max_parameters)
         return Settings(
             **given,
             placement=self.placement,
             per_column=self.scale,
             steps=self.max_iter,
             learning_rate=self.learning_rate,
+            max_parameters=self.max_parameters,
         )
 
 
@@ -114,6 +125,7 @@ class RBFRegressor(_RBF, Regressor):
             taken in the inputs as given.
         max_iter: Steps of end-to-end training of centres, widths and weights, after the solve.
         learning_rate: For those steps, in a network too large for Levenberg-Marquardt.
+        max_parameters: Use no more centres than keep the network within this many.
         time_limit: Seconds after which the search ends, and the solve uses the rows seen so far.
         random_state: The seed.
         device: Where to fit, such as "cuda".
@@ -168,6 +180,7 @@ class RBFClassifier(_RBF, Classifier):
         scale: bool = True,
         max_iter: int = 0,
         learning_rate: float = 1e-3,
+        max_parameters: int | None = None,
         class_weight: options.ClassWeight = None,
         time_limit: float | None = None,
         random_state: options.RandomState = None,
@@ -182,6 +195,7 @@ class RBFClassifier(_RBF, Classifier):
             scale=scale,
             max_iter=max_iter,
             learning_rate=learning_rate,
+            max_parameters=max_parameters,
             time_limit=time_limit,
             random_state=random_state,
             device=device,

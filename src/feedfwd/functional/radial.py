@@ -1,6 +1,7 @@
 """Radial basis functions, of the squared distance s = r^2 measured in widths.
 
 Each overwrites `s`, in ways that autograd follows: allocating would cost as much as computing.
+Without gradients, a `spare` tensor of the same shape saves the remaining allocation.
 """
 
 from collections.abc import Callable
@@ -23,13 +24,13 @@ class Kernel(NamedTuple):
         power: If set, widths `a` times larger only divide the function by `a ** power`.
     """
 
-    profile: Callable[[Tensor], Tensor]
+    profile: Callable[..., Tensor]
     degree: int
     decays: bool
     power: int | None = None
 
 
-def distances_to(centers: Tensor, widths: Tensor | None = None) -> Callable[[Tensor], Tensor]:
+def distances_to(centers: Tensor, widths: Tensor | None = None) -> Callable[..., Tensor]:
     """The function from rows x to |x - c|^2 / width^2 for every centre: one matrix product.
 
     Rounding grows with the distance from the origin, and can leave a result just below zero.
@@ -47,44 +48,44 @@ def distances_to(centers: Tensor, widths: Tensor | None = None) -> Callable[[Ten
     if widths is not None:
         right = right / widths.square()[:, None]
 
-    def squared_distances(x: Tensor) -> Tensor:
+    def squared_distances(x: Tensor, out: Tensor | None = None) -> Tensor:
         norms = x.square().sum(-1, keepdim=True)
-        return torch.cat([x, norms, torch.ones_like(norms)], -1) @ right.mT
+        return torch.matmul(torch.cat([x, norms, torch.ones_like(norms)], -1), right.mT, out=out)
 
     return squared_distances
 
 
 def rows_per_block(n_centers: int, device: torch.device) -> int:
     """How many rows to take against all centres at once: a CPU is fastest within its cache."""
-    return max((2**18 if device.type == "cpu" else 2**26) // n_centers, 1)
+    return max((2**19 if device.type == "cpu" else 2**26) // n_centers, 1)
 
 
-def gaussian(s: Tensor) -> Tensor:
+def gaussian(s: Tensor, spare: Tensor | None = None) -> Tensor:
     """exp(-r^2 / 2)."""
     # Rounding can leave s far below zero at a centre that is very far from the origin.
     return s.mul_(-0.5).clamp_min_(-_largest_exponent(s)).clamp_max_(1).exp_()
 
 
-def matern(s: Tensor) -> Tensor:
+def matern(s: Tensor, spare: Tensor | None = None) -> Tensor:
     """(1 + sqrt(3) r) exp(-sqrt(3) r), the Matern function of smoothness 3/2."""
     exponent = _positive(s.mul_(3)).clamp_max_(_largest_exponent(s) ** 2).sqrt_()
-    decay = exponent.neg().exp_()
-    return torch.addcmul(decay, decay, exponent)
+    decay = torch.neg(exponent, out=spare).exp_()
+    return torch.addcmul(decay, decay, exponent, out=spare)
 
 
-def thin_plate(s: Tensor) -> Tensor:
+def thin_plate(s: Tensor, spare: Tensor | None = None) -> Tensor:
     """r^2 log r."""
-    return _positive(s).log().mul_(0.5).mul_(s)
+    return torch.log(_positive(s), out=spare).mul_(0.5).mul_(s)
 
 
-def cubic(s: Tensor) -> Tensor:
+def cubic(s: Tensor, spare: Tensor | None = None) -> Tensor:
     """r^3."""
-    return _positive(s).sqrt() * s
+    return torch.mul(torch.sqrt(_positive(s), out=spare), s, out=spare)
 
 
-def multiquadric(s: Tensor) -> Tensor:
+def multiquadric(s: Tensor, spare: Tensor | None = None) -> Tensor:
     """-sqrt(1 + r^2). The sign makes it conditionally positive definite."""
-    return -_positive(s.add_(1)).sqrt_()
+    return torch.neg(_positive(s.add_(1)).sqrt_(), out=spare)
 
 
 def _positive(s: Tensor) -> Tensor:

@@ -1,10 +1,11 @@
 """The radial basis function network."""
 
-from collections.abc import Callable
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 from torch import Tensor, nn
+from torch.autograd import forward_ad
 
 from feedfwd.functional.radial import KERNELS, KernelName, distances_to, rows_per_block
 from feedfwd.nn._linear import seeded_linear
@@ -88,28 +89,52 @@ class RBF(Storable):
     def features(self, x: Tensor) -> Tensor:
         """The units' responses and then the tail, of which the output is a linear map."""
         x = self.coordinates(x)
-        responses = self.units()(x)
+        squared_distances = distances_to(self.coordinates(self.centers), self.log_widths.exp())
+        responses = KERNELS[self.kernel].profile(squared_distances(x))
         return torch.cat([responses, x], -1) if self.has_tail else responses
 
     def forward(self, x: Tensor) -> Tensor:
-        block = rows_per_block(self.n_centers, x.device)
-        if torch.is_grad_enabled() or x.shape[:-1].numel() <= block:
+        if _is_recorded() or x.shape[:-1].numel() <= rows_per_block(self.n_centers, x.device):
             return self.linear(self.features(x))
         # Nothing is kept for a backward pass, so memory need not grow with rows times centres.
-        rows = self.coordinates(x).flatten(0, -2)
-        units = self.units()
+        rows = x.flatten(0, -2)
         unit_weights, tail_weights = self.linear.weight.T.tensor_split([self.n_centers])
-        outputs = torch.cat([units(part) @ unit_weights for part in rows.split(block)])
+        outputs = self.linear.bias.repeat(len(rows), 1)
+        for block, responses in self.response_blocks(rows):
+            outputs[block] += responses @ unit_weights
         if self.has_tail:
-            outputs += rows @ tail_weights
-        return (outputs + self.linear.bias).unflatten(0, x.shape[:-1])
+            outputs += self.coordinates(rows) @ tail_weights
+        return outputs.unflatten(0, x.shape[:-1])
 
-    def units(self, count: int | None = None) -> Callable[[Tensor], Tensor]:
-        """The function from coordinates to the first `count` responses, for many blocks of rows."""
-        profile, widths = KERNELS[self.kernel].profile, self.log_widths[:count].exp()
-        squared_distances = distances_to(self.coordinates(self.centers[:count]), widths)
-        return lambda coordinates: profile(squared_distances(coordinates))
+    @torch.no_grad()
+    def response_blocks(
+        self, x: Tensor, count: int | None = None
+    ) -> Iterator[tuple[slice, Tensor]]:
+        """Slices of the rows `x`, each with the responses of the first `count` units.
+
+        Every block overwrites the last: fresh memory for each can double the time, in page faults.
+        """
+        centers, x = self.coordinates(self.centers[:count]), self.coordinates(x)
+        squared_distances = distances_to(centers, self.log_widths[:count].exp())
+        size = rows_per_block(len(centers), x.device)
+        buffers = x.new_empty(2, min(size, len(x)), len(centers))
+        for start in range(0, len(x), size):
+            rows = x[start : start + size]
+            s, spare = buffers[:, : len(rows)]
+            squared_distances(rows, out=s)
+            yield slice(start, start + size), KERNELS[self.kernel].profile(s, spare)
 
     def config(self) -> dict[str, Any]:
         names = ("in_features", "n_centers", "out_features", "kernel")
         return {name: getattr(self, name) for name in names}
+
+
+def _is_recorded() -> bool:
+    """Whether torch is following the operations, to differentiate, batch or compile them."""
+    return (
+        torch.is_grad_enabled()
+        or torch.compiler.is_compiling()
+        or torch.jit.is_tracing()
+        or torch._C._are_functorch_transforms_active()
+        or forward_ad._current_level >= 0
+    )

@@ -24,7 +24,7 @@ from feedfwd.solvers import Monitor, Progress, Rows, Solution, StopReason
 MAX_ALL_CENTERS = 20_000
 # With fewer centres than rows, a fit holds about six matrices of 8 * centres**2 bytes.
 MAX_CENTERS = 8_000
-# The most centres tried by default. Time grows with the square; 10,000 rows then take 2 s.
+# The most centres tried by default. Time grows with the square; 10,000 rows then take 2 to 3 s.
 _AUTO_CENTERS = 1_500
 # Rows that are enough to find the shape, to place centres, and to compare networks.
 _SEARCH_ROWS, _PLACING_ROWS, _COMPARING_ROWS = 2_048, 16_000, 16_000
@@ -48,6 +48,7 @@ class Settings:
     per_column: bool = True
     steps: int = 0
     learning_rate: float = 1e-3
+    max_parameters: int | None = None
 
 
 class FittedRBF(NamedTuple):
@@ -116,6 +117,21 @@ def _kernels(settings: Settings) -> list[KernelName]:
     return [settings.kernel] if settings.kernel else ["matern", "gaussian"]
 
 
+def _affordable(most: int, least: int, problem: Problem, settings: Settings) -> int:
+    """The most centres, within these bounds, that `max_parameters` allows."""
+    if settings.max_parameters is None:
+        return most
+    n_inputs, n_outputs = problem.n_inputs, problem.n_outputs
+    degree = KERNELS[_kernels(settings)[0]].degree
+    fixed, each = n_inputs + n_outputs * (1 + degree * n_inputs), n_inputs + 1 + n_outputs
+    if settings.max_parameters < fixed + each * least:
+        raise ValueError(
+            f"max_parameters must be at least {fixed + each * least} here, "
+            f"got {settings.max_parameters}"
+        )
+    return min(most, (settings.max_parameters - fixed) // each)
+
+
 def _fit_every_row(
     problem: Problem, points: Points, settings: Settings, search: ShapeSearch
 ) -> tuple[RBF, float, ErrorBars | None]:
@@ -125,6 +141,7 @@ def _fit_every_row(
             f"centers='all' takes at most {MAX_ALL_CENTERS:,} distinct rows, got "
             f"{len(distinct):,}; the default, centers='auto', has no limit"
         )
+    _affordable(len(distinct), len(distinct), problem, settings)
     # Rows that disagree at one point show how much noise there is, unless that is already given.
     shape = search.run(points if settings.ridge is None else distinct, _kernels(settings))[0]
     rbf, ridge, system = solve_on_every_row(distinct, shape)
@@ -141,7 +158,8 @@ def _fit_sparse(
     problem: Problem, points: Points, settings: Settings, search: ShapeSearch
 ) -> tuple[RBF, float, ErrorBars | None]:
     generator, monitor = problem.generator, problem.monitor
-    count = int(settings.centers or _AUTO_CENTERS)
+    asked = int(settings.centers or 1)
+    count = _affordable(int(settings.centers or _AUTO_CENTERS), asked, problem, settings)
     shapes = search.run(points.sample(_SEARCH_ROWS, generator), _kernels(settings))
     sample = points.sample(max(_PLACING_ROWS, 4 * count), generator)
     distinct = sample.merged()
@@ -219,4 +237,5 @@ def _train_end_to_end(
         learning_rate=settings.learning_rate,
         generator=problem.generator,
         monitor=monitor,
+        capture=True,
     )

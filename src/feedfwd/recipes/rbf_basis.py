@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from feedfwd.functional.radial import KERNELS, rows_per_block
+from feedfwd.functional.radial import KERNELS
 from feedfwd.nn import RBF
 from feedfwd.recipes.rbf_rows import Shape, responses, tail_of
 from feedfwd.solvers._kernel_system import pivoted_cholesky
@@ -68,11 +68,9 @@ class NewtonBasis:
         tail = tail_of(self.rbf, x)
         errors = targets - tail @ of_tail
         by_units, n_centers = torch.zeros_like(of_units), len(of_units)
-        units, block = self.rbf.units(n_centers), rows_per_block(n_centers, x.device)
-        parts = (values.split(block) for values in (self.rbf.coordinates(x), errors, weights))
-        for coordinates, error, weight in zip(*parts, strict=True):
-            values = units(coordinates)
-            by_units.addmm_(values.T, error.addmm_(values, of_units, alpha=-1) * weight[:, None])
+        for block, units in self.rbf.response_blocks(x, n_centers):
+            errors[block].addmm_(units, of_units, alpha=-1)
+            by_units.addmm_(units.T, errors[block] * weights[block, None])
         weighted = errors * weights[:, None]
         to_units = self._to_units[: len(coefficients) - self.n_free, :n_centers]
         sums = torch.cat([self._to_tail @ (tail.T @ weighted), to_units @ by_units])

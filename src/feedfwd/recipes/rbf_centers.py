@@ -37,7 +37,9 @@ def nearest(x: Tensor, centers: Tensor, widths: Tensor | float = 1.0) -> tuple[T
     origin = centers.median(0).values
     squared_distances = distances_to((centers - origin) / widths)
     blocks = ((x - origin) / widths).split(rows_per_block(len(centers), x.device))
-    index = torch.cat([squared_distances(block).min(1).indices for block in blocks])
+    index = torch.empty_like(x[:, 0], dtype=torch.int64)
+    for block, into in zip(blocks, index.split(len(blocks[0])), strict=True):
+        into.copy_(squared_distances(block).min(1).indices)
     return ((x - centers[index]) / widths).norm(dim=1), index
 
 

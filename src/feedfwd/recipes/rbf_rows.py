@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from feedfwd.functional.radial import KernelName, rows_per_block
+from feedfwd.functional.radial import KernelName
 from feedfwd.nn import RBF
 from feedfwd.solvers import Rows
 
@@ -79,9 +79,8 @@ class Shape(NamedTuple):
 def responses(rbf: RBF, x: Tensor) -> Tensor:
     """(rows, centres): the units' part of `rbf.features(x)`, without its large temporaries."""
     result = x.new_empty(len(x), rbf.n_centers)
-    units, block = rbf.units(), rows_per_block(rbf.n_centers, x.device)
-    for part, into in zip(rbf.coordinates(x).split(block), result.split(block), strict=True):
-        into.copy_(units(part))
+    for block, values in rbf.response_blocks(x):
+        result[block] = values
     return result
 
 
