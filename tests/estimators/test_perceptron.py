@@ -71,6 +71,14 @@ def test_the_defaults_separate_what_is_separable(n_classes, seed):
     assert model.margin_ > 0
 
 
+@pytest.mark.parametrize("scale", [False, True])
+def test_averaged_weights_separate_a_gate_in_any_order(scale):
+    for seed in range(40):
+        model = PerceptronClassifier(scale=scale, random_state=seed).fit(GATE_INPUTS, [0, 0, 0, 1])
+        assert model.predict(GATE_INPUTS).tolist() == [0, 0, 0, 1]
+        assert model.margin_ > 1e-6
+
+
 def test_the_margin_of_many_classes_is_a_distance():
     X, y = np.array([[0.0], [1], [4], [5], [8], [9]]), [0, 0, 1, 1, 2, 2]
     model = PerceptronClassifier(random_state=0).fit(X, y)

@@ -15,7 +15,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba import types, uint64
+from numba import types
 from numba.extending import intrinsic
 
 from feedfwd._kernels.jit import REORDER, kernel
@@ -55,7 +55,7 @@ def _fetch(array: Array, start: int, stop: int) -> None:
     first = np.int64(array.ctypes.data) + start * array.itemsize
     reach = min((stop - start - 1) * array.itemsize, _FETCHED_BYTES) + _CACHE_LINE
     for offset in range(0, reach, _CACHE_LINE):
-        _prefetch(first + offset)
+        _prefetch(first + offset)  # type: ignore[call-arg]
 
 
 @_helper
@@ -76,7 +76,7 @@ def _fetch_ahead(
             _fetch(indices, np.int64(indptr[row]), np.int64(indptr[row + 1]))
         if len(w) > 1:
             row = order[done + 1] if len(order) else done + 1
-            for p in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+            for p in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
                 first = np.int64(indices[p]) * len(w)
                 _fetch(w, first, first + len(w))
 
@@ -88,7 +88,7 @@ def _score(values: Array, indices: Array, indptr: Array, row: int, w: Array, out
         for j in range(values.shape[1]):
             total += values[row, j] * w[out, j]
     else:
-        for p in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+        for p in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             total += values[p] * w[out, indices[p]]
     return total + w[out, -1]
 
@@ -160,13 +160,13 @@ def _add_row(
             change = step * gain[j] * (values[row, j] - center[j])
             w[out, j] += change
             drift += change * center[j]
-        for i in range(uint64(len(gain)), uint64(values.shape[1])):
+        for i in range(np.uint64(len(gain)), np.uint64(values.shape[1])):
             w[out, i] += step * values[row, i]
     else:
         for j in centered:
             drift -= w[out, j] * center[j]
             w[out, j] -= step * gain[j] * center[j]
-        for p in range(uint64(indptr[row]), uint64(indptr[row + 1])):
+        for p in range(np.uint64(indptr[row]), np.uint64(indptr[row + 1])):
             i = indices[p]
             w[out, i] += step * values[p] * (gain[i] if i < len(gain) else 1.0)
         for j in centered:
@@ -198,7 +198,7 @@ def learn(
     `longest_run` rows. Returns the rows done, the mistakes, their weight and the last run.
     """
     size = len(order) if len(order) else len(labels)
-    done, mistakes, mistaken_weight, run = np.int64(0), 0, 0.0, 0
+    done, mistakes, mistaken_weight, run = np.int64(0), 0, 0.0, 0  # no literal: compiles once
     least_lead = counters[LEAST_LEAD] if len(scores) > 1 else 0.0
     while done < size:
         row = order[done] if len(order) else done
@@ -228,7 +228,7 @@ def learn(
         done, run = done + 1, 0
     counters[CLOCK] += done
     counters[LEAST_LEAD] = least_lead
-    return done, mistakes, mistaken_weight, run
+    return int(done), mistakes, mistaken_weight, run
 
 
 @_kernel

@@ -9,7 +9,6 @@ squares. The origin keeps the variance of a column of timestamps from cancelling
 """
 
 import numpy as np
-from numba import uint64
 
 from feedfwd._kernels.jit import REORDER, kernel, split_over_threads
 from feedfwd._kernels.perceptron_ranges import VALUES_PER_THREAD
@@ -83,7 +82,7 @@ def rescale(
     """
     regrouped = False
     for column in columns:
-        j = uint64(column)
+        j = np.uint64(column)
         if j >= len(moments) or moments[j, COUNT] == 0:
             continue
         count = moments[j, COUNT]

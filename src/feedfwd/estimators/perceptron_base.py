@@ -43,8 +43,16 @@ class FittedPerceptron(Labeller):
 
     _dtype = torch.float64
     _scaling = "none"
-    _saved = ("mistakes_", "margin_", "n_rows_seen_", "n_mistakes_")
-    _saved += ("_state", "_columns", "_class_totals", "_seed")
+    _saved = (
+        "mistakes_",
+        "margin_",
+        "n_rows_seen_",
+        "n_mistakes_",
+        "_state",
+        "_columns",
+        "_class_totals",
+        "_seed",
+    )
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Scores, not probabilities: one for each class, or with two classes the second's lead."""
@@ -132,7 +140,7 @@ class FittedPerceptron(Labeller):
         check_is_fitted(self)
         columns = self._columns
         plain = copy.copy(self)
-        vars(plain).update(
+        plain.__dict__.update(
             _state=self._state.to_plain(),
             _columns=columns.encoding if isinstance(columns, TableColumns) else columns.to_plain(),
         )
@@ -141,7 +149,7 @@ class FittedPerceptron(Labeller):
     @classmethod
     def _restore(cls, state: dict[str, Any]) -> Self:
         model = cls(**state.pop("parameters"))
-        vars(model).update(state, stop_reason_=StopReason(state["stop_reason_"]))
+        model.__dict__.update(state, stop_reason_=StopReason(state["stop_reason_"]))
         model._state = PerceptronState.from_plain(state["_state"])
         plain = state["_columns"]
         columns = TableColumns(plain) if isinstance(plain, Encoding) else NumberColumns(**plain)

@@ -8,6 +8,7 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 
 from feedfwd.estimators import _options as options
 from feedfwd.estimators.base import Classifier, Estimator, Regressor
+from feedfwd.nn import MLP
 from feedfwd.recipes.problem import Fitted, Problem
 from feedfwd.recipes.shallow import Activation, Settings, Solver, fit_shallow
 from feedfwd.tables.columns import Scaling
@@ -15,6 +16,8 @@ from feedfwd.tables.frames import Table
 
 
 class _Shallow(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
+    module_: MLP
+
     # An exact fit may balance large output weights against one another.
     _dtype = torch.float64
     _saved = ("n_starts_",)

@@ -13,7 +13,7 @@ from feedfwd.solvers._perceptron_state import PerceptronState
 _FAIR_MARGIN = 1e-3
 # Rows that stay nearly separable get about this many visits, within these numbers of epochs.
 _VISITS = 20_000_000
-_MIN_EPOCHS, _MAX_EPOCHS = 100, 10_000
+_MIN_EPOCHS, _MAX_EPOCHS = 100, 3_000
 # A class is late if the others have had this many rows each before its first.
 LATE_ROWS = 10
 # The least length, in rows' lengths, of weights that meet a late class. On three clusters it raised
@@ -38,7 +38,7 @@ def fit_perceptron(
         validation=validation,
         epochs=epochs or min(max(_VISITS // len(train), _MIN_EPOCHS), _MAX_EPOCHS),
         pocket=pocket,
-        least_margin=None if epochs else _FAIR_MARGIN,
+        least_margin=0.0 if epochs else _FAIR_MARGIN,
         generator=generator,
         monitor=monitor,
     )

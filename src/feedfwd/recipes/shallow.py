@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Literal
 
 import torch
@@ -9,7 +10,7 @@ import torch
 from feedfwd.functional.losses import class_logits
 from feedfwd.nn import MLP
 from feedfwd.recipes.problem import Fitted, Problem
-from feedfwd.solvers import Rows, Solution, StopReason, gradient_descent, levenberg_marquardt
+from feedfwd.solvers import Rows, Solution, gradient_descent, levenberg_marquardt
 from feedfwd.solvers._variable_projection import variable_projection
 
 Activation = Literal["tanh", "sigmoid", "relu"]
@@ -133,7 +134,7 @@ class _Plan:
             steepness, reach = 2 * steepness, 2 * reach
         weight, bias = module.body[0].parameters()
         weight.normal_(generator=self._problem.generator)
-        weight *= steepness / weight.norm(dim=1, keepdim=True)
+        weight.mul_(steepness / weight.norm(dim=1, keepdim=True))
         bias.uniform_(-reach, reach, generator=self._problem.generator)
 
     def _classify(self, module: MLP) -> Solution:
@@ -152,18 +153,16 @@ class _Plan:
     def _regress(self, module: MLP) -> Solution:
         """Take the first steps on a few rows for each weight, which show the way as well as all."""
         steps, train = self._settings.steps or _LM_STEPS, self._train
-        options = {"target_loss": _EXACT**2, "monitor": self._problem.monitor}
-        enough, early = max(4 * self._size, 256), ()
-        if len(train) > 1.5 * enough and steps >= 10:
-            order = torch.randperm(len(train), generator=self._problem.generator)
-            sample = train[order[:enough].to(train.inputs.device)]
-            early = variable_projection(
-                module, sample, steps=min(steps * 2 // 3, 30), **options
-            ).history
-            options["damping"] = 1e-4
-        late = variable_projection(
-            module, train, validation=self._validation, steps=steps - len(early), **options
+        solve = partial(
+            variable_projection, module, target_loss=_EXACT**2, monitor=self._problem.monitor
         )
+        enough = max(4 * self._size, 256)
+        if len(train) < 1.5 * enough or steps < 10:
+            return solve(train, validation=self._validation, steps=steps)
+        order = torch.randperm(len(train), generator=self._problem.generator)
+        sample = train[order[:enough].to(train.inputs.device)]
+        early = solve(sample, steps=min(steps * 2 // 3, 30)).history
+        late = solve(train, validation=self._validation, steps=steps - len(early), damping=1e-4)
         history = [
             p._replace(step=i + 1, max_steps=steps) for i, p in enumerate(early + late.history)
         ]

@@ -21,7 +21,7 @@ import torch
 
 from feedfwd.nn import Perceptron
 from feedfwd.solvers._monitor import Monitor, Progress, Solution, StopReason
-from feedfwd.solvers._perceptron_examples import Examples
+from feedfwd.solvers._perceptron_examples import Examples, is_mistake
 from feedfwd.solvers._perceptron_state import PerceptronState
 from feedfwd.solvers._rows import Rows
 
@@ -78,7 +78,7 @@ def run_epochs(
     validation: Examples | None = None,
     epochs: int,
     pocket: bool,
-    least_margin: float | None = None,
+    least_margin: float = 0.0,
     generator: torch.Generator | None,
     monitor: Monitor | None,
 ) -> Epochs:
@@ -90,7 +90,7 @@ def run_epochs(
     monitor = monitor or Monitor()
     state.observe(train)
     best = _Pocket(validation or train) if pocket or validation else None
-    floor = None if least_margin is None else least_margin * state.scale.radius(train)
+    floor = least_margin and least_margin * state.scale.radius(train)
     total_weight = train.total_weight
     history: list[Progress] = []
     mistakes: list[int] = []
@@ -107,6 +107,9 @@ def run_epochs(
         converged = count == 0 and (len(state.weights) == 1 or not train.error_rate(state.weights))
         if converged:
             _average_until_separating(state, train)
+        takes_stock = floor > 0 and epoch % _PATIENCE == 0
+        if takes_stock and state.averages and not converged:  # the average often gets there first
+            converged = not train.error_rate(state.result())
         judged = math.nan if best is None else best.offer(state.result(), epoch)
         held_loss = judged if validation else math.nan
         history.append(Progress(epoch, epochs, weight / total_weight, held_loss))
@@ -115,7 +118,7 @@ def run_epochs(
             reason = StopReason.CONVERGED
         elif reason is None and epoch >= epochs:
             reason = StopReason.MAX_STEPS
-        elif reason is None and floor is not None and epoch % _PATIENCE == 0:
+        elif reason is None and takes_stock:
             stale = validation and best and epoch - best.epoch >= _PATIENCE
             if stale or state.largest_margin < floor:
                 reason = StopReason.NO_IMPROVEMENT
@@ -170,11 +173,11 @@ def _average_until_separating(state: PerceptronState, train: Examples) -> None:
     if not state.averages:
         return
     averaged = train.leads(state.result())
-    wrong = averaged <= 0
+    wrong = is_mistake(averaged)
     if wrong.any():
-        last = train.leads(state.weights)[wrong]
+        last, deficit = train.leads(state.weights)[wrong], -averaged[wrong].clip(max=0)
         # The average may keep this share of its distance from the last weights, less a tenth.
-        state.clock /= 0.9 * float((last / (last - averaged[wrong])).min())
+        state.clock /= 0.9 * float((last / (last + deficit)).min())
 
 
 def _checked(rows: Rows, n_features: int, n_classes: int) -> Examples:

@@ -1,13 +1,20 @@
 """Labelled rows, as the perceptron's kernels read them."""
 
+from typing import TypeAlias
+
 import numpy as np
 from scipy import sparse
 
-Inputs = np.ndarray | sparse.csr_array | sparse.csr_matrix
+Inputs: TypeAlias = np.ndarray | sparse.csr_array | sparse.csr_matrix
 """Finite float32 or float64 values: a C-contiguous 2-D array, or a CSR matrix."""
 
 _EQUAL_WEIGHTS = np.empty(0)
 _UNSIGNED = {4: np.uint32, 8: np.uint64}
+
+
+def is_mistake(leads: np.ndarray) -> np.ndarray:
+    """A lead that is only rounding error counts as none, because prediction rounds otherwise."""
+    return leads <= 1e-12 * np.abs(leads).mean()
 
 
 class Examples:
@@ -46,7 +53,7 @@ class Examples:
         return result
 
     def error_rate(self, weights: np.ndarray) -> float:
-        wrong = self.leads(weights) <= 0
+        wrong = is_mistake(self.leads(weights))
         return float(self.weights @ wrong if len(self.weights) else wrong.sum()) / self.total_weight
 
     def laid_out(self, weights: np.ndarray) -> np.ndarray:

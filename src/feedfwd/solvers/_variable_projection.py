@@ -13,9 +13,10 @@ vanishing on exact ones.
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from typing import cast
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from feedfwd.nn import MLP
 from feedfwd.solvers._damped_steps import (
@@ -82,7 +83,7 @@ class _Projected:
     """The loss of the hidden layer, under the output layer that is best for it."""
 
     def __init__(self, module: MLP, rows: Rows) -> None:
-        self._hidden, self._activation = module.body
+        self._hidden, self._activation = cast(nn.Linear, module.body[0]), module.body[1]
         self._output, self._slope = module.linear, _SLOPES[module.activation]
         weights = rows.inputs.new_ones(len(rows)) if rows.weights is None else rows.weights
         self._roots = (weights / (weights.sum() * module.out_features)).sqrt()
@@ -140,8 +141,7 @@ class _Projected:
         decay = self._error * self._rates[1]
         curvature.diagonal().add_(decay)
         gradient = (pulls.T * v).sum(1).add_(self._w, alpha=decay)
-        equations._lower.add_(curvature, alpha=self._prior)
-        equations.gradient.add_(gradient, alpha=self._prior)
+        equations.add_sums(curvature.mul_(self._prior), gradient.mul_(self._prior))
         self._set_ridge(self._error)
 
     def _set_ridge(self, error: float) -> None:

@@ -37,6 +37,11 @@ def hash_text(columns: Sequence[pd.Series]) -> sparse.csr_array:
     return batches[0] if len(batches) == 1 else sparse.vstack(batches, format="csr")
 
 
+def words_of(text: str) -> list[str]:
+    """Words and punctuation marks, without the differences of case and width."""
+    return _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
+
+
 def buckets_of(words: Sequence[str], column: str) -> np.ndarray:
     """Where each word, or pair of words, of the column with this name is counted."""
     buckets = []
@@ -77,8 +82,7 @@ def _words(cells: pd.Series) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _hash_words(text: str, seed: int) -> list[int]:
-    words = _WORD.findall(unicodedata.normalize("NFKC", text).casefold())
-    return [murmurhash3_32(word, seed) for word in words]
+    return [murmurhash3_32(word, seed) for word in words_of(text)]
 
 
 def _word_buckets(hashes: np.ndarray) -> np.ndarray:
