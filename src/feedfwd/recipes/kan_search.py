@@ -1,0 +1,160 @@
+"""The search over shapes, starts and grids for a KAN small enough for Levenberg-Marquardt."""
+
+import copy
+import math
+from collections.abc import Iterable
+
+import torch
+
+from feedfwd.nn import KAN
+from feedfwd.recipes.kan_settings import Candidate, Hidden, Ledger, Settings
+from feedfwd.recipes.kan_trial import random_start, train_round
+from feedfwd.solvers import Rows
+
+# Starts are compared on this grid and this many rows, in rounds of these lengths: hidden values
+# move most at first, and the grids follow them between rounds.
+_COARSE_GRID = 5
+_COARSE_ROWS = 500
+_COARSE_ROUNDS = (5, 10, 15)
+_ROUND_STEPS = 20
+_MAX_GRID = 160
+_MAX_PARAMETERS = 1500
+# Losses on standardised targets: a root mean square error of 3e-7 needs no refining, and one of 3%
+# shows data clean enough for a longer search to pay.
+_EXACT_LOSS = 1e-13
+CLEAN_LOSS = 1e-3
+# Floating-point operations for the search, about 2e10 to a second of one core.
+_WORK_ON_NOISY_DATA = 5e10
+_WORK_ON_CLEAN_DATA = 1.5e11
+
+
+class Search:
+    """Tries starts of given shapes, refines the promising ones and keeps the best.
+
+    Args:
+        train: Float64 rows to fit, in random order.
+        held: Rows to choose by.
+        settings: Without `hidden`, idle edges and nodes are pruned on the way. Without `grid`,
+            the grid doubles while that helps.
+    """
+
+    def __init__(
+        self,
+        train: Rows,
+        held: Rows,
+        settings: Settings,
+        *,
+        n_outputs: int,
+        generator: torch.Generator,
+        ledger: Ledger,
+    ) -> None:
+        self._train, self._held, self._settings = train, held, settings
+        self._n_outputs, self._generator, self._ledger = n_outputs, generator, ledger
+        self._work = 0.0
+        self.best: Candidate | None = None
+
+    def run(self, shapes: Iterable[Hidden]) -> Candidate | None:
+        """Try one start for each of `shapes`, until a fit is exact. None if none is affordable."""
+        best_starts: dict[str, float] = {}
+        for hidden in shapes:
+            if self.best is not None and (_is_exact(self.best) or self._ledger.stop_reason):
+                break
+            start = self._start(hidden)
+            if start is None or start.loss > 0.8 * best_starts.get(str(hidden), math.inf):
+                continue
+            best_starts[str(hidden)] = start.loss
+            found = self._refine(start)
+            if found.beats(self.best):
+                self.best = found
+        return self.best
+
+    def finish(self, kan: KAN, rows: Rows) -> None:
+        """Fit `kan` to all of `rows`, or to as many as the budget for clean data affords."""
+        grid, steps = kan.layers[0].grid, _ROUND_STEPS // 2
+        share = _WORK_ON_CLEAN_DATA / (steps * self._step_work(_widths(kan), grid, len(rows)))
+        if not self._ledger.stop_reason:
+            self._round(kan, rows[: max(int(len(rows) * share), len(self._train))], grid, steps)
+
+    def _start(self, hidden: Hidden) -> Candidate | None:
+        settings = self._settings
+        widths = [self._train.inputs.shape[1], *hidden, self._n_outputs]
+        grid = min(settings.grid or _COARSE_GRID, _COARSE_GRID)
+        if not self._affords(widths, settings.grid or grid, 2 * _ROUND_STEPS):
+            return None
+        rows = self._train[: max(_COARSE_ROWS, 3 * settings.size(widths, grid))]
+        kan = random_start(
+            widths,
+            rows.inputs,
+            grid=grid,
+            order=settings.order,
+            basis=settings.basis,
+            generator=self._generator,
+        )
+        for steps in _COARSE_ROUNDS:
+            loss = self._round(kan, rows, grid, steps, fresh=True)
+        return Candidate.judged(kan, loss, self._held)
+
+    def _refine(self, start: Candidate) -> Candidate:
+        """Train on all rows, then on ever finer grids while that helps."""
+        fixed = self._settings.grid
+        best = self._retrained(start, start.kan.layers[0].grid)
+        while (grid := best.kan.layers[0].grid) < (fixed or _MAX_GRID):
+            finer = min(2 * grid, fixed or _MAX_GRID)
+            if fixed:
+                best = self._retrained(best, finer)
+                continue
+            if (
+                best.train_loss < _EXACT_LOSS
+                or self._ledger.stop_reason
+                or not self._affords(_widths(best.kan), finer, _ROUND_STEPS // 2, best.loss)
+            ):
+                break
+            coarse, fine = best, self._retrained(best, finer)
+            # A cubic spline's loss falls 256-fold on a doubled grid, until it meets the noise.
+            if fine.train_loss < coarse.train_loss / 4 and fine.loss < 2 * coarse.loss:
+                best = fine
+                continue
+            best = fine if fine.beats(coarse) else coarse
+            if best.loss > 0.8 * coarse.loss:
+                break
+        return best
+
+    def _retrained(self, candidate: Candidate, grid: int) -> Candidate:
+        kan = copy.deepcopy(candidate.kan)
+        loss = self._round(kan, self._train, grid, _ROUND_STEPS)
+        if self._settings.hidden is None:
+            # An edge a hundredth the size of the errors cannot be told from none.
+            kan = kan.prune(self._train.inputs, 0.01 * min(loss, 1) ** 0.5)
+        return Candidate.judged(kan, loss, self._held)
+
+    def _round(self, kan: KAN, rows: Rows, grid: int, steps: int, *, fresh: bool = False) -> float:
+        ledger, before = self._ledger, self._ledger.steps
+        loss = train_round(kan, rows, grid=grid, steps=steps, fresh=fresh, monitor=ledger.new_run())
+        self._work += (ledger.steps - before) * self._step_work(_widths(kan), grid, len(rows))
+        return loss
+
+    def _step_work(self, widths: Hidden, grid: int, rows: int) -> float:
+        """The Jacobian and its square, the solves, and the calls that cost the same at any size."""
+        size = self._settings.size(widths, grid)
+        return rows * self._n_outputs * size * (size + 200) + 2 * size**3 + 4e7
+
+    def _affords(self, widths: Hidden, grid: int, steps: int, loss: float = math.inf) -> bool:
+        loss = min(loss, math.inf if self.best is None else self.best.loss)
+        clean = loss < CLEAN_LOSS and not self._train.has_classes
+        budget = _WORK_ON_CLEAN_DATA if clean else _WORK_ON_NOISY_DATA
+        if self._settings.hidden is not None:  # a narrow network needs many starts
+            budget += _WORK_ON_NOISY_DATA
+        return (
+            self._settings.allows(widths, grid)
+            and self._settings.size(widths, grid) <= _MAX_PARAMETERS
+            and self._work + steps * self._step_work(widths, grid, len(self._train)) < budget
+        )
+
+
+def _is_exact(found: Candidate) -> bool:
+    # A few validation rows lie beyond the training rows, and have far larger errors.
+    return found.loss < 1e2 * _EXACT_LOSS or (found.train_loss < _EXACT_LOSS and found.loss < 1e-8)
+
+
+def _widths(kan: KAN) -> Hidden:
+    return [kan.layers[0].in_features, *kan.nodes]
