@@ -3,9 +3,11 @@
 The choice rests only on the arguments and on torch's state, so the same call gives the same bits.
 """
 
+import os
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
+from types import ModuleType
 from typing import Any
 
 import torch
@@ -20,6 +22,10 @@ from feedfwd.functional.bases import Basis
 _SMALL_PREDICTION = 100_000
 # float32 must count the intervals of sixteen inputs exactly.
 _MAX_BASES = 2**20
+# The first whose `dot` splits float32 into bfloat16; it comes with torch 2.10.
+_MIN_TRITON = (3, 6)
+# Off unless asked for, until the kernels have passed their tests on a card.
+USE_TRITON = os.environ.get("FEEDFWD_TRITON") == "1"
 _AUTOCAST_TYPES = (torch.float32, torch.bfloat16, torch.float16)
 _ORDINARY_TYPES = {Tensor, torch.nn.Parameter}
 
@@ -51,6 +57,7 @@ def kan(
         weights = coefficients.to(dtype), silu_weight.to(dtype), bias.to(dtype)
     elif autocast:  # the numba kernel has no half precision: only its result is lowered
         x, dtype = x.to(dtype), torch.get_autocast_dtype(device)
+    run: Callable[..., Tensor]
     if torch.compiler.is_compiling():
         run = _forward_operator
     else:
@@ -100,12 +107,35 @@ def _fit_together(x: Tensor, *tensors: Tensor, order: int, autocast: bool) -> bo
 def _has_kernel(x: Tensor, coefficients: Tensor, order: int, basis: Basis) -> bool:
     dtype = coefficients.dtype
     if x.is_cuda:
-        return False
+        # A spline of order 1 has no slope at its knots, where the Triton formula would need one.
+        smooth = basis == "gaussian" or order > 1
+        small = max(x.shape[:-1].numel(), 5 * coefficients.numel()) < 2**31  # 32-bit indices
+        if not (USE_TRITON and smooth and small and dtype in _AUTOCAST_TYPES):
+            return False
+        if torch.compiler.is_compiling():  # which needs Triton itself
+            return _has_bfloat16_cores(x.device)
+        return _triton_runs(x.device)
     if not x.is_cpu or basis != "spline":
         return False
     if dtype == torch.float64:
         return torch.is_grad_enabled() or x.numel() * coefficients.shape[1] > _SMALL_PREDICTION
     return dtype == torch.float32
+
+
+def _has_bfloat16_cores(device: torch.device) -> bool:
+    return torch.version.hip is None and torch.cuda.get_device_capability(device)[0] >= 8
+
+
+@cache
+def _triton_runs(device: torch.device) -> bool:
+    try:
+        import triton
+
+        triton.runtime.driver.active.get_current_target()  # fails without a C compiler
+    except Exception:
+        return False
+    recent = tuple(map(int, triton.__version__.split(".")[:2])) >= _MIN_TRITON
+    return recent and _has_bfloat16_cores(device)
 
 
 def _forward(
@@ -119,7 +149,9 @@ def _forward(
     basis: str,
 ) -> Tensor:
     tensors = [t.contiguous() for t in (x, coefficients, silu_weight, bias, low, high)]
-    return _kernels(x.is_cuda).forward(*tensors, order)
+    if not x.is_cuda:
+        return _module("kan_cpu").forward(*tensors, order)
+    return _triton_module(x, coefficients).forward(*tensors, order, basis)
 
 
 def _backward(
@@ -135,12 +167,19 @@ def _backward(
     for_weights: bool,
 ) -> list[Tensor]:
     tensors = [t.contiguous() for t in (dy, x, coefficients, silu_weight, low, high)]
-    return _kernels(x.is_cuda).backward(*tensors, order, for_x, for_weights)
+    if not x.is_cuda:
+        return _module("kan_cpu").backward(*tensors, order, for_x, for_weights)
+    return _triton_module(x, coefficients).backward(*tensors, order, basis, for_x, for_weights)
+
+
+def _triton_module(x: Tensor, coefficients: Tensor) -> ModuleType:
+    wide = coefficients.shape[2] >= 512 and x.shape[0] >= 2048
+    return _module("kan_triton_wide" if wide else "kan_triton_fused")
 
 
 @cache
-def _kernels(cuda: bool) -> Any:
-    return import_module("feedfwd._kernels.kan_cuda" if cuda else "feedfwd._kernels.kan_cpu")
+def _module(name: str) -> ModuleType:
+    return import_module(f"feedfwd._kernels.{name}")
 
 
 def _save(ctx: Any, inputs: tuple[Any, ...], output: Tensor | None = None) -> None:
@@ -156,8 +195,7 @@ def _gradients(ctx: Any, dy: Tensor, kernel: Callable[..., list[Tensor]]) -> tup
     found = kernel(
         dy, x, coefficients, silu_weight, low, high, ctx.order, ctx.basis, needed[0], for_weights
     )
-    found = [g if need else None for g, need in zip(found, needed, strict=False)]
-    return *found, None, None, None, None
+    return tuple(found[index] if need else None for index, need in enumerate(needed))
 
 
 class _Kernel(torch.autograd.Function):

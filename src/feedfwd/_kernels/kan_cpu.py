@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 import numpy as np
 import torch
-from numba.cpython.unsafe.tuple import tuple_setitem
 from numpy import ndarray
 from torch import Tensor
 
@@ -25,6 +24,7 @@ from feedfwd._kernels.lanes import (
     lane_numbers,
     load,
     repeat,
+    replace,
     splat,
     store,
     total,
@@ -32,7 +32,7 @@ from feedfwd._kernels.lanes import (
 from feedfwd._kernels.torch_threads import split_over_torch_threads
 
 # numba's cache notices changes to this file only, so a test holds this equal to that of lanes.py.
-LANES_CHECKSUM = 3172727055
+LANES_CHECKSUM = 1531944403
 
 # A line for each row fills half of a 32 KB cache. With 512, 256 x 256 was 13% slower at grid 5.
 _ROWS = 256
@@ -205,7 +205,7 @@ def _backward(
                         line = load(lines, column * height + rows[slot] * lanes, lanes)
                         for k in range(len(terms)):
                             product = splat(values, k * stride + slot) * line
-                            held = tuple_setitem(held, k, held[k] + product)
+                            held = replace(held, k, held[k] + product)
                     _add_held(d_coefficients, d_silu, i, interval, column, held)
                 if not dx.size:
                     continue
@@ -214,7 +214,7 @@ def _backward(
                     # A spline's slope is the spline of one degree less on the differences.
                     held = _hold(coefficients, silu_weight, i, interval, column, terms)
                     for k in range(order):
-                        held = tuple_setitem(held, k, (held[k + 1] - held[k]) * scale)
+                        held = replace(held, k, (held[k + 1] - held[k]) * scale)
                     for slot in range(first, last):
                         slope = splat(slopes, (order + 1) * stride + slot) * held[order + 1]
                         for k in range(order):
@@ -258,8 +258,8 @@ def _sort(
         intervals = floor(clamp(position, grid - 1))
         store(slopes, row * width, lanes, position - intervals)
         store(slopes, stride + row * width, lanes, lane_numbers(x) * grid + intervals)
-    for element in range(height * width):
-        counts[np.uint32(slopes[1, element])] += 1
+    for at in range(height * width):
+        counts[np.uint32(slopes[1, at])] += 1
     n_runs = n_slots = 0
     for j in range(width):
         for interval in range(grid):
@@ -305,8 +305,8 @@ def _evaluate(values: ndarray, slopes: ndarray, n_slots: int, terms: Terms) -> N
             passed = zero
             for k in range(degree):
                 share = splines[k] * (offset + (degree - 1 - k)) * (1 / degree)
-                splines, passed = tuple_setitem(splines, k, splines[k] - share + passed), share
-            splines = tuple_setitem(splines, degree, passed)
+                splines, passed = replace(splines, k, splines[k] - share + passed), share
+            splines = replace(splines, degree, passed)
         for k in range(order + 1):
             store(values, k * stride + slot, lanes, splines[k])
 
@@ -320,7 +320,7 @@ def _hold(
     held = repeat(load(silu_weight, i * outputs + column, outputs - column), terms)
     for k in range(len(terms) - 1):
         at = (i * n_basis + interval + k) * outputs + column
-        held = tuple_setitem(held, k, load(coefficients, at, outputs - column))
+        held = replace(held, k, load(coefficients, at, outputs - column))
     return held
 
 

@@ -13,14 +13,19 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba import types
+from numba import extending, types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba.cpython.unsafe.tuple import tuple_setitem
+from numba.extending import lower_builtin, models, register_model, type_callable
 
 _LINE_BITS = 512
 
 # What an intrinsic returns: its signature, and a function that emits its instructions.
 Intrinsic = tuple[Any, Callable[..., Any]]
+# Callers leave out the first argument, numba's typing context.
+intrinsic: Callable[[Callable[..., Intrinsic]], Callable[..., Any]] = extending.intrinsic
+# `replace(lines, k, line)`: a copy of a tuple with another item `k`.
+replace: Callable[..., Any] = tuple_setitem
 
 
 class Lanes(types.Type):

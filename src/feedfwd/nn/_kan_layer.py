@@ -194,9 +194,10 @@ class KANLayer(Storable):
             }
         if self.mask is not None:
             state["mask"] = self.mask[inputs, ...][..., outputs].contiguous()
-        sizes = {"in_features": len(state["low"]), "out_features": len(state["bias"])}
+        config = self.config()
+        config |= {"in_features": len(state["low"]), "out_features": len(state["bias"])}
         with torch.device("meta"):
-            layer = KANLayer(**self.config() | sizes)
+            layer = KANLayer(**config)
         layer.load_state_dict(state, assign=True)
         return layer.train(self.training)
 
