@@ -1,5 +1,7 @@
 from . import nn as nn
+from . import report as report
 from . import solvers as solvers
+from .comparison.run import compare as compare
 from .estimators.formula import FormulaRegressor as FormulaRegressor
 from .estimators.formula import NoShortFormulaWarning as NoShortFormulaWarning
 from .estimators.kan import KANClassifier as KANClassifier
@@ -12,4 +14,6 @@ from .estimators.rbf import RBFClassifier as RBFClassifier
 from .estimators.rbf import RBFRegressor as RBFRegressor
 from .estimators.shallow import ShallowClassifier as ShallowClassifier
 from .estimators.shallow import ShallowRegressor as ShallowRegressor
+from .exporters.writing import PrecisionWarning as PrecisionWarning
+from .exporters.writing import export as export
 from .tables.reading import read_table as read_table

@@ -9,10 +9,13 @@ from io import TextIOWrapper
 
 from cyclopts import App, CycloptsError
 
+from feedfwd.cli._compare import compare
+from feedfwd.cli._export import export
 from feedfwd.cli._fit import fit
 from feedfwd.cli._formula import formula
 from feedfwd.cli._predict import predict
 from feedfwd.cli._reading import say
+from feedfwd.cli._report import report
 
 app = App(
     name="feedfwd",
@@ -21,7 +24,7 @@ app = App(
     result_action="return_none",
     suppress_keyboard_interrupt=False,
 )
-for position, command in enumerate([fit, predict, formula]):
+for position, command in enumerate([fit, predict, compare, report, formula, export]):
     app.command(command, sort_key=position)
 
 

@@ -1,0 +1,143 @@
+"""Sharing one time limit among the trials."""
+
+import math
+import time
+from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from threading import Event
+from typing import Any, Self
+
+import numpy as np
+
+from feedfwd.comparison.trial import Result, Trial
+from feedfwd.estimators._sample import Sample
+from feedfwd.solvers import Callback, Progress
+
+Split = tuple[np.ndarray, np.ndarray]
+
+# Each family's claim on a split's time, in the order of running. Time that one leaves goes to
+# those after it, so the quick ones are first and the open-ended searches last. The last three
+# also compile kernels on their first use, which must not cost the others their turn.
+CLAIMS = {
+    "linear": 1.0,
+    "trees": 2.0,
+    "shallow": 1.0,
+    "rbf": 1.5,
+    "mlp": 3.0,
+    "perceptron": 0.2,
+    "kan": 1.5,
+    "formula": 1.5,
+}
+# Plans end at this share of the limit, so that a late trial still counts.
+_PLANNED_SHARE = 0.95
+_POLL_SECONDS = 0.2
+
+
+class OutOfTime(Exception):
+    """The limit passed, or the callback asked to stop, before a trial had ended."""
+
+
+class Schedule:
+    """Runs trials one after another, and stops waiting when the limit has passed.
+
+    A fit cannot look at the clock while numba compiles. Trials therefore run on a second thread,
+    and one that is left behind ends there by itself, at its next step.
+
+    Attributes:
+        results: Each family's result on each split that all of them finished.
+        failures: The error of each family that has none.
+    """
+
+    def __init__(self, time_limit: float | None, callback: Callback | None) -> None:
+        self._start, self._limit = time.monotonic(), time_limit or math.inf
+        self._callback = callback
+        self._worker = ThreadPoolExecutor(1, thread_name_prefix="feedfwd-compare")
+        self._ended = Event()
+        self._n_run = self._n_planned = 0
+        self._took: dict[str, float] = {}
+        self.results: dict[str, list[Result]] = {}
+        self.failures: dict[str, Exception] = {}
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._ended.set()
+        self._worker.shutdown(wait=False, cancel_futures=True)
+
+    def seconds_left(self, share: float = _PLANNED_SHARE) -> float:
+        """Until this share of the limit has passed."""
+        return self._start + share * self._limit - time.monotonic()
+
+    def run_splits(
+        self,
+        estimators: Mapping[str, Any],
+        sample: Sample,
+        splits: Sequence[Split],
+        *,
+        n_wanted: int,
+        reserve: float,
+    ) -> None:
+        """Divide the time among `n_wanted` splits, and go on to more while it lasts.
+
+        `reserve` is the share of the limit to leave unused.
+        """
+        share = _PLANNED_SHARE - reserve
+        usual, last = self.seconds_left(share) / n_wanted, 0.0
+        for number, split in enumerate(splits):
+            running = {name: e for name, e in estimators.items() if name not in self.failures}
+            seconds = self.seconds_left(share)
+            if 0 < seconds < math.inf:
+                seconds /= max(min(n_wanted - number, round(seconds / usual)), 1)
+            # A hurried split would spoil the scores that it is pooled with.
+            if number and seconds < min(1.15 * last, 0.75 * usual):
+                return
+            self._n_planned = self._n_run + len(running) * max(n_wanted - number, 1)
+            start = time.monotonic()
+            results = self._run_split(running, sample, split, start + seconds)
+            last = time.monotonic() - start
+            if number == 0 or not self._ended.is_set():
+                self.results = {n: [*self.results.get(n, ()), r] for n, r in results.items()}
+            if self._ended.is_set():
+                self.results = {n: r for n, r in self.results.items() if n not in self.failures}
+                return
+
+    def run(self, trial: Trial) -> Result:
+        self._check()
+        future = self._worker.submit(trial.run, lambda _: self._ended.is_set())
+        while not wait([future], min(_POLL_SECONDS, self.seconds_left(1.0))).done:
+            self._check()
+        self._n_run += 1
+        return future.result()
+
+    def _run_split(
+        self, estimators: Mapping[str, Any], sample: Sample, split: Split, deadline: float
+    ) -> dict[str, Result]:
+        names, results = list(estimators), {}
+        for position, name in enumerate(names):
+            start = time.monotonic()
+            seconds = self._allowance(names[position:], deadline - start)
+            try:
+                results[name] = self.run(Trial(estimators[name], sample, *split, seconds))
+            except OutOfTime:
+                break
+            except Exception as error:  # the others' scores are still worth having
+                self.failures[name] = error
+            self._took[name] = time.monotonic() - start
+        return results
+
+    def _allowance(self, names: Sequence[str], seconds: float) -> float:
+        """The first family's part of `seconds`: all that the others neither claim nor need."""
+        if seconds == math.inf:
+            return seconds
+        claims = {name: CLAIMS.get(name, 1.0) for name in names}
+        unit = max(seconds, 0) / sum(claims.values())
+        needs = [min(claims[n] * unit, 1.5 * self._took.get(n, math.inf)) for n in names[1:]]
+        return seconds - sum(needs)
+
+    def _check(self) -> None:
+        progress = Progress(self._n_run, max(self._n_planned, self._n_run + 1), math.nan)
+        if self.seconds_left(1.0) <= 0 or (self._callback and self._callback(progress)):
+            self._ended.set()
+        if self._ended.is_set():
+            raise OutOfTime
