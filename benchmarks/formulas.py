@@ -158,7 +158,7 @@ def main():
         parser.error(f"--set {options.set} needs --data")
     warnings.simplefilter("ignore")
     if options.method == "feedfwd":  # compile the kernels
-        ff.FormulaRegressor(max_iter=1).fit(
+        ff.FormulaRegressor(max_iter=2).fit(
             *np.split(np.random.default_rng(0).random((50, 3)), [2], 1)
         )
     if options.cpu_clock:

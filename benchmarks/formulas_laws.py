@@ -4,6 +4,8 @@ The laws are standard; their constants and ranges are made up. A range `a:b` is 
 is uniform in its logarithm. The search was tuned on `TUNING` alone.
 """
 
+# ruff: noqa: E501
+
 TUNING = {
     "michaelis_menten": ("7.31*E*S/(0.482 + S)", "E=0.1:2 S=0.01~50 pH=6:8"),
     "arrhenius": ("3.2e7*exp(-6140/T)*C", "T=280:420 C=0.01~2 stir=100:900"),

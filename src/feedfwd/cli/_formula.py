@@ -4,15 +4,14 @@ import sys
 import time
 import warnings
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from feedfwd.cli._outputs import check_output
 from feedfwd.cli._progress import deferred_interrupt, progress_bar
-from feedfwd.cli._reading import ReadOptions, counted, say
+from feedfwd.cli._reading import ReadOptions, say
 from feedfwd.cli._training import ColumnOptions, TablePath, TrainingRows, read_training_rows
 
 if TYPE_CHECKING:
@@ -30,7 +29,6 @@ def formula(
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     time_limit: float = 30.0,
     seed: int = 0,
-    drop_gaps: Annotated[bool, Parameter(negative=())] = False,
     reading: ReadOptions | None = None,
 ) -> None:
     """Find a formula for one column of a table, in the names and units of the others.
@@ -47,16 +45,12 @@ def formula(
         The most seconds to search for.
     seed
         The seed of the search.
-    drop_gaps
-        Leave out the rows that lack a number, which a formula cannot read.
     """
     if output is not None:
         check_output(output, ["/dev/stdin" if table == Path("-") else table])
     if columns.task == "classification":
         raise ValueError("a formula predicts numbers, but --task is classification")
     rows = read_training_rows(table, columns, reading, task="regression")
-    if drop_gaps:
-        rows = _without_gaps(rows)
 
     from feedfwd.estimators.formula import FormulaRegressor, NoShortFormulaWarning
 
@@ -79,16 +73,7 @@ def formula(
         say(f"Saved {output}", sys.stdout)
 
 
-def _without_gaps(rows: TrainingRows) -> TrainingRows:
-    complete = rows.X.select_dtypes(exclude="category").notna().all(axis=1)
-    if not complete.any():
-        raise ValueError("every row has a gap; leave out the emptiest columns with --ignore")
-    say(f"  left out {counted((~complete).sum(), 'row')} with gaps", sys.stdout)
-    parts = {name: getattr(rows, name) for name in ("X", "y", "weights", "groups", "times")}
-    return replace(rows, **{name: p[complete] for name, p in parts.items() if p is not None})
-
-
-def _arguments(rows: TrainingRows, seed: int) -> dict:
+def _arguments(rows: TrainingRows, seed: int) -> dict[str, Any]:
     """The arguments of `fit`. With groups or times, unseen or later rows choose the formula."""
     split = None if rows.groups is None and rows.times is None else next(rows.splits(5, seed), None)
     if split is None:

@@ -1,6 +1,7 @@
 """The estimator whose model is a formula."""
 
 import copy
+import dataclasses
 import math
 import warnings
 from collections.abc import Mapping
@@ -10,6 +11,7 @@ import numpy as np
 import pandas as pd
 import torch
 from msgspec.structs import replace
+from sklearn.exceptions import DataConversionWarning
 from sklearn.utils import Tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -17,12 +19,13 @@ from feedfwd.estimators import _options as options
 from feedfwd.estimators._sample import Sample
 from feedfwd.estimators.base import Regressor
 from feedfwd.recipes.problem import Fitted, Problem
-from feedfwd.solvers import Monitor, Solution, StopReason
+from feedfwd.solvers import Monitor, Rows, Solution, StopReason
 from feedfwd.symbolic.formula import Formula
 from feedfwd.symbolic.module import Expression
 from feedfwd.symbolic.tree import columns
 from feedfwd.tables.columns import Number
 from feedfwd.tables.encoding import Encoding
+from feedfwd.tables.features import Indicator
 
 if TYPE_CHECKING:
     import sympy
@@ -39,7 +42,8 @@ class FormulaRegressor(Regressor):
     """Finds a formula for the target, in the columns' own names and units.
 
     Args:
-        max_iter: The most rounds of search. One takes about a fifth of a second.
+        max_iter: The most rounds of search. The first tries only power laws and a line; the
+            others take about a fifth of a second each.
         time_limit: The most seconds to search for. An exact formula ends the search at once, and
             so does a short one whose errors look like noise once no shorter one turns up.
         random_state: The seed.
@@ -62,7 +66,7 @@ class FormulaRegressor(Regressor):
     _dtype = torch.float64
     _scaling = "none"
     _scales_targets = False
-    _saved = ("_front", "_chosen", "verdict_", "network_error_")
+    _saved = ("_front", "_chosen", "verdict_", "network_error_", "_constant_error")
     _why_not_finite = "it lies outside the formula's domain"
 
     def __init__(
@@ -88,7 +92,8 @@ class FormulaRegressor(Regressor):
         """The formula in a fitted KAN, with no search.
 
         Weak edges are pruned and the others matched to a library of functions. All constants are
-        then refitted together to `X` and `y`, and made exact where the error allows.
+        then refitted together to `X` and `y`, and made exact where the error allows. Unless that is
+        exact or edges are fixed, a sparse KAN is trained on the rows and read in the same way.
 
         Args:
             model: The fitted network. It is not changed.
@@ -126,7 +131,7 @@ class FormulaRegressor(Regressor):
     def front_(self) -> list[Formula]:
         check_is_fitted(self)
         names = [feature.name for feature in self.encoding_.features]
-        return [Formula(tree, names, error) for tree, error in self._front]
+        return [Formula(tree, names, error, self._fills()) for tree, error in self._front]
 
     @property
     def best_(self) -> Formula:
@@ -167,57 +172,77 @@ class FormulaRegressor(Regressor):
             return f"{errors}."
         return (
             f"No short formula fits. The best has size {best.size} and {errors}; "
-            f"a constant has {self.front_[0].error:.4g}."
+            f"a constant has {self._constant_error:.4g}."
         )
 
     def _fit_problem(self, problem: Problem) -> Fitted:
         from feedfwd.symbolic.discovery import discover
 
         options.check_count("max_iter", 0 if self.max_iter is None else self.max_iter)
+        held = None if problem.validation is None else self._complete(problem.validation)
+        problem = dataclasses.replace(problem, train=self._complete(problem.train), validation=held)
         return self._adopt(*discover(problem, rounds=self.max_iter))
 
     def _adopt(self, found: "Discovery", solution: Solution) -> Fitted:
-        self._front, self._chosen, self.verdict_, self.network_error_ = found
+        self._front, self._chosen, self.verdict_, self.network_error_, self._constant_error = found
         if self.verdict_ in ("long", "inaccurate"):
             warnings.warn(self._judgement(), NoShortFormulaWarning, stacklevel=4)
         return Fitted(Expression(self.best_.tree, len(self.encoding_.features)), solution)
 
-    def _problem(self, train: Sample, validation: Sample | None, monitor: Monitor) -> Problem:
-        if self._n_outputs > 1:
+    def _learn_targets(self, sample: Sample) -> Sample:
+        if (count := sample.targets.shape[1]) > 1:
             raise ValueError(
-                f"a formula has one target, got {self._n_outputs}; fit one for each, "
+                f"a formula has one target, got {count}; fit one for each, "
                 "or use sklearn.multioutput.MultiOutputRegressor"
             )
-        for sample in (train, validation) if validation else (train,):
-            self._refuse_gaps(sample.table, range(len(self.encoding_.features)))
-        return super()._problem(train, validation, monitor)
+        if not sample.flat:
+            message = "A column-vector y was passed when a 1d array was expected."
+            warnings.warn(message, DataConversionWarning, stacklevel=3)
+        return super()._learn_targets(sample)
+
+    def _complete(self, rows: Rows) -> Rows:
+        """Those with no gap in a number, since a filled one obeys no law; all, if that leaves few."""
+        numbers = {feature.source for feature in self.encoding_.continuous}
+        features = enumerate(self.encoding_.features)
+        flags = [i for i, f in features if isinstance(f, Indicator) and f.source in numbers]
+        is_complete = ~rows.inputs[:, flags].bool().any(1)
+        return rows[is_complete] if flags and is_complete.sum() >= len(rows) / 4 else rows
+
+    def _fills(self) -> dict[int, float]:
+        """What stands in for a gap, in the inputs that had gaps in training."""
+        return {
+            position: feature.fill % feature.period if feature.period else feature.fill
+            for position, feature in enumerate(self.encoding_.continuous)
+            if getattr(self.encoding_.columns[feature.source], "has_gaps", False)
+        }
 
     def _set_encoding(self, encoding: Encoding) -> None:
         super()._set_encoding(encoding)
-        # A filled gap would change a prediction without showing in the formula.
-        self._encoder.fill.fill_(math.nan)
+        # Any other gap stays NaN: filling it would change a prediction without showing.
+        fills = self._fills()
+        unfilled = [i for i in range(len(encoding.continuous)) if i not in fills]
+        self._encoder.fill[unfilled] = math.nan
 
     def _outputs(self, X: Any) -> np.ndarray:
         try:
             return super()._outputs(X)
         except ValueError as error:
             if self._why_not_finite in str(error):
-                self._refuse_gaps(X, columns(self.module_.tree))
+                self._refuse_gaps(X)
             raise
 
-    def _refuse_gaps(self, X: Any, positions: range | list[int]) -> None:
+    def _refuse_gaps(self, X: Any) -> None:
+        positions = columns(self.module_.tree)
         gaps = self._map_inputs(X, lambda inputs: inputs[:, positions].isnan())
         if gaps.any():
             row, position = gaps.nonzero()[0].tolist()
             source = self.encoding_.features[positions[position]].source
             raise ValueError(
-                f"a formula needs a value in every row of column {self.encoding_.names[source]!r}, "
-                f"but row {X.index[row] if isinstance(X, pd.DataFrame) else row} has a gap (NaN); "
-                "drop such rows or fill them"
+                f"the formula needs a value in every row of column {self.encoding_.names[source]!r}, "
+                f"but row {X.index[row] if isinstance(X, pd.DataFrame) else row} has a gap"
             ) from None
 
     def __sklearn_tags__(self) -> Tags:
         tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = False
         tags.target_tags.multi_output = False
         return tags

@@ -5,6 +5,7 @@ from collections.abc import Container, Iterable
 from fractions import Fraction
 
 from feedfwd.symbolic.expression import (
+    HALF,
     Base,
     Factor,
     Group,
@@ -36,6 +37,14 @@ def simplify(group: Group, positive: Container[int]) -> Group:
             if key in merged:
                 part = Term(merged[key].coefficient + part.coefficient, part.factors)
             merged[key] = part
+    if (offset := merged.get(frozenset())) and is_fitted(offset.coefficient):
+        for key, term in merged.items():
+            # The offset can do the work of a logarithm's inner scale.
+            if logarithm := sole_group(term, "log"):
+                size, inner = _standardise(total(*logarithm.terms), HALF, positive)
+                merged[key] = call("log", *inner.terms).scaled(term.coefficient)
+                offset = Term(offset.coefficient + 2 * term.coefficient * math.log(size))
+        merged[frozenset()] = offset
     return Group(group.function, tuple(t for t in merged.values() if t.coefficient != 0))
 
 

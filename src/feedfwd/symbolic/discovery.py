@@ -10,6 +10,7 @@ import torch
 
 from feedfwd.recipes.problem import Problem
 from feedfwd.solvers import Monitor, Solution, StopReason
+from feedfwd.symbolic.blas import one_blas_thread
 from feedfwd.symbolic.edges import Edge, read_kan
 from feedfwd.symbolic.fitting import DEAD_END, Candidate, constant, evaluate, refit, reweighted
 from feedfwd.symbolic.module import Expression
@@ -18,9 +19,13 @@ from feedfwd.symbolic.polish import polish
 from feedfwd.symbolic.pool import SHORT_BITS, Pool
 from feedfwd.symbolic.rows import Split
 from feedfwd.symbolic.search import Search
-from feedfwd.symbolic.tree import Tree
+from feedfwd.symbolic.tree import Tree, size
 
-_FRONT_SIZE = 10
+Entry = tuple[Tree, float]
+
+_FRONT_SIZE = 12
+# Steps for the network. With fewer, it would be no yardstick.
+_FEWEST_STEPS, _MOST_STEPS = 30, 400
 # Finishing takes up to a quarter of a second. The share allows for a task that ends late.
 _RESERVE_SECONDS, _RESERVE_SHARE = 0.25, 0.01
 # A formula fits if its error is at most this multiple of a network's, and of a constant's.
@@ -37,12 +42,14 @@ class Discovery(NamedTuple):
         network_error: NaN if no network was needed, or there was no time for one.
     """
 
-    front: list[tuple[Tree, float]]
+    front: list[Entry]
     chosen: int
     verdict: str
     network_error: float
+    constant_error: float
 
 
+@one_blas_thread()
 @np.errstate(all="ignore")
 def discover(problem: Problem, *, rounds: int) -> tuple[Discovery, Solution]:
     """Search for at most so many rounds. `problem` has float64 rows in the user's units."""
@@ -55,14 +62,19 @@ def discover(problem: Problem, *, rounds: int) -> tuple[Discovery, Solution]:
     )
     split = Split(problem)
     search, network, is_consulted = Search(split.train, split.rng, monitor), None, False
+    steps = min(4 * rounds, _MOST_STEPS)
     for epoch, is_last in enumerate(search.epochs(rounds)):
         # Most laws are found before a network could be trained, so it waits its turn.
         is_due = is_last or epoch >= 4 or monitor.seconds_left < 0.7 * seconds
-        if is_due and not (is_consulted or search.is_settled or monitor.stop_reason):
+        if (
+            is_due
+            and steps >= _FEWEST_STEPS
+            and not (is_consulted or search.is_settled or monitor.stop_reason)
+        ):
             is_consulted, budget = True, Monitor(time_limit=monitor.seconds_left / 2)
             network = fit_network(
                 split.train, split.held,
-                steps=min(4 * rounds, 150), generator=problem.generator, monitor=budget,
+                steps=steps, generator=problem.generator, monitor=budget,
             )  # fmt: skip
             if network is not None and not budget.stop_reason:
                 with contextlib.suppress(*DEAD_END):
@@ -71,11 +83,18 @@ def discover(problem: Problem, *, rounds: int) -> tuple[Discovery, Solution]:
     return _finish(found, problem, split, network), search.solution
 
 
+@one_blas_thread()
 @np.errstate(all="ignore")
 def distil(problem: Problem, network: Network, fixed: Mapping[Edge, str]) -> Discovery:
     """The formulas in a fitted KAN alone, with its `fixed` edges read as the named functions."""
-    split = Split(problem, keeps_columns=True)
-    found = read_kan(network, split.train, fixed, problem.monitor)
+    split, monitor = Split(problem, keeps_columns=True), problem.monitor
+    found = read_kan(network, split.train, fixed, monitor)
+    if not fixed and not any(candidate.is_exact for candidate in found):
+        # A network with nodes to spare spreads one function over them, in curves with no name.
+        sparse = fit_network(
+            split.train, split.held, steps=_MOST_STEPS, generator=problem.generator, monitor=monitor
+        )
+        found += read_kan(sparse, split.train, {}, monitor) if sparse else []
     return _finish(found, problem, split, network)
 
 
@@ -87,11 +106,11 @@ def _finish(
     flat = constant(split.train)
     leader = min(found or [flat], key=lambda c: c.description_length(len(split.train))).formula
     both = reweighted(split.both, leader)
+    train, final = both[: len(split.train)], both[: len(split.final)]
     pool = Pool(max_bits=math.inf)
-    pool.add(refit(candidate.formula, both, 0) for candidate in [flat, *found])
-    final = both[: len(split.final)]
+    pool.add(refit(refit(c.formula, train, 2).formula, both, 0) for c in [flat, *found])
 
-    def finished(candidate: Candidate) -> tuple[Tree, float] | None:
+    def finished(candidate: Candidate) -> Entry | None:
         tree = polish(candidate.formula, final, split.positions)
         # Rows that no sample held must lie in the domain too.
         module, chunks = Expression(tree, problem.n_inputs), problem.train.inputs.split(2**16)
@@ -101,24 +120,30 @@ def _finish(
 
     ranked = sorted(pool.front(), key=lambda c: c.description_length(len(both)))
     best, entry = next((c, entry) for c in ranked if (entry := finished(c)))
-    entries = {best.bits: entry}
+    front = [entry]
     for candidate in _alternatives(pool.front(), best):
         if problem.monitor.seconds_left > 0 and (other := finished(candidate)):
-            entries[candidate.bits] = other
+            front.append(other)
+    front = _undominated(front, entry)
 
+    constant_error = split.error(evaluate(flat.formula, split.held))
     network_error = math.nan if network is None else split.error(network.predict(split.held))
     if best.is_exact:
         verdict = "exact"
-    elif entry[1] > _CONSTANT_MARGIN * split.error(evaluate(flat.formula, split.held)) or (
-        entry[1] > _NETWORK_MARGIN * network_error
-    ):
+    elif entry[1] > _CONSTANT_MARGIN * constant_error or entry[1] > _NETWORK_MARGIN * network_error:
         verdict = "inaccurate"
     else:
         verdict = "fits" if best.bits <= SHORT_BITS else "long"
-    order = sorted(entries)
-    return Discovery(
-        [entries[bits] for bits in order], order.index(best.bits), verdict, network_error
-    )
+    return Discovery(front, front.index(entry), verdict, network_error, constant_error)
+
+
+def _undominated(front: list[Entry], chosen: Entry) -> list[Entry]:
+    """By size, the chosen formula and those more accurate than all smaller ones."""
+    kept: list[Entry] = []
+    for entry in sorted(front, key=lambda entry: (size(entry[0]), entry[1])):
+        if entry is chosen or all(entry[1] < 0.995 * error for _, error in kept):
+            kept.append(entry)
+    return kept
 
 
 def _alternatives(front: list[Candidate], best: Candidate) -> list[Candidate]:

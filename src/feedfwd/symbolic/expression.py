@@ -9,6 +9,7 @@ binary trees has to enumerate. A `float` is a fitted constant; any other number 
 import math
 from collections.abc import Iterator
 from fractions import Fraction
+from functools import cache
 from typing import Any, NamedTuple, Self, TypeAlias
 
 
@@ -94,6 +95,11 @@ def columns_of(root: Group) -> set[int]:
     return {base for base in bases if isinstance(base, int)}
 
 
+def count_fitted(root: Group) -> int:
+    terms = [term for group in groups(root) for term in group.terms]
+    return sum(is_fitted(c) + sum(is_fitted(p) for _, p in factors) for c, factors in terms)
+
+
 def replace(root: Group, old: "Base", new: Group | int) -> Any:
     """`root` with `new` wherever the very group `old`, or the column `old`, stands."""
     if root is old:
@@ -119,30 +125,39 @@ _RARE_FUNCTION_BITS = 9
 
 
 def exponent_bits(power: Number) -> float:
-    if is_fitted(power):
-        return FITTED_EXPONENT_BITS
-    size = abs(power.numerator) * power.denominator
-    return min(2.5 * math.log2(size), 10) + (power.denominator > 2) * 2 + (power.numerator < 0)
+    if type(power) not in _EXACT:
+        return FITTED_EXPONENT_BITS + _steepness_bits(power)
+    return _ratio_bits(power.numerator, power.denominator)
+
+
+@cache
+def _ratio_bits(numerator: int, denominator: int) -> float:
+    size = abs(numerator) * denominator or 1
+    plain = min(2.5 * math.log2(size), 10) + 2 * (denominator > 2) + (numerator < 0)
+    return plain + _steepness_bits(numerator / denominator)
+
+
+def _steepness_bits(power: float) -> float:
+    """A power like `x**40` is seldom a law, and usually stands in for something else."""
+    return 3 * max(abs(power) - 5, 0)
 
 
 def coefficient_bits(coefficient: Number) -> float:
-    if is_fitted(coefficient):
+    if type(coefficient) not in (int, Fraction):
         return FITTED_COEFFICIENT_BITS
-    if isinstance(coefficient, PiMultiple):
-        return FITTED_COEFFICIENT_BITS - 1
     size = abs(coefficient.numerator) * coefficient.denominator
-    return min(4 * math.log2(size or 1), FITTED_COEFFICIENT_BITS - 1)
+    return 0 if size <= 1 else min(4 * math.log2(size), FITTED_COEFFICIENT_BITS - 1)
 
 
 def factor_bits(base: Base, power: Number) -> float:
-    if power == 0 and not is_fitted(power):
-        return 0
-    return exponent_bits(power) + (bits(base) if isinstance(base, Group) else COLUMN_BITS)
+    return exponent_bits(power) + (COLUMN_BITS if isinstance(base, int) else bits(base))
 
 
 def term_bits(term: Term) -> float:
-    factors = sum(factor_bits(base, power) for base, power in term.factors)
-    return TERM_BITS + coefficient_bits(term.coefficient) + factors
+    length = TERM_BITS + coefficient_bits(term.coefficient)
+    for base, power in term.factors:
+        length += factor_bits(base, power)
+    return length
 
 
 def bits(group: Group) -> float:

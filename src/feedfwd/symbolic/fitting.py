@@ -208,7 +208,8 @@ def refit(formula: Group, sample: Sample, steps: int = 20, tolerance: float = 1e
     """The formula with its constants fitted; with no steps, only scored."""
     program = Program(formula, sample)
     loss = program.fit(steps, tolerance)
-    return Candidate(program.formula(), bits(formula), loss, 1 - program.free.sum() / len(sample))
+    formula = program.formula()
+    return Candidate(formula, bits(formula), loss, 1 - program.free.sum() / len(sample))
 
 
 def fit_all(formulas: Iterable[Group], sample: Sample, steps: int) -> list[Candidate]:
@@ -229,8 +230,8 @@ def reweighted(sample: Sample, formula: Group) -> Sample:
     """`sample` under the likeliest model of the formula's errors, from constant to relative."""
     predicted = evaluate(formula, sample)
     residual, sizes = (sample.target - predicted) * sample.weights, np.abs(predicted)
-    # Constant errors are what users expect, so the others must win by a margin.
-    best, weights = np.log(rms(residual)) - 0.05 - 3 / len(sample), np.ones(len(sample))
+    # Constant errors are what users expect, and give the least RMSE, so others must win clearly.
+    best, weights = np.log(rms(residual)) - 0.25 - 3 / len(sample), np.ones(len(sample))
     for floor in np.quantile(sizes, [0.02, 0.2, 0.5, 0.8, 0.95]):
         trial = 1 / np.hypot(sizes, floor)
         cost = np.log(rms(residual * trial)) - np.log(trial).mean()
@@ -242,7 +243,7 @@ def reweighted(sample: Sample, formula: Group) -> Sample:
 def covariance(jacobian: Floats) -> Floats:
     """Of the constants, for errors of variance 1. Huge along directions that change nothing."""
     normal = jacobian @ jacobian.T
-    scale = 1 / np.sqrt(normal.diagonal() + 1e-200)
+    scale = 1 / np.sqrt(normal.diagonal() + 1e-290)
     inverse = np.linalg.inv(normal * scale * scale[:, None] + 1e-13 * np.eye(len(scale)))
     return inverse * scale * scale[:, None]
 

@@ -3,14 +3,14 @@
 import keyword
 import re
 import unicodedata
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from feedfwd.symbolic.tree import FUNCTIONS, Tree, columns, fold, nodes
+from feedfwd.symbolic.tree import FUNCTIONS, Tree, columns, fold, nodes, size
 
 if TYPE_CHECKING:
     import sympy
@@ -29,6 +29,7 @@ class Formula:
         tree: Its operator tree.
         names: The name of each column position.
         error: Its root mean square error on the validation rows, in the target's units.
+        fills: By position, the value that stands in for a gap. Other columns must have none.
 
     Examples:
         >>> tree = ["mul", ["fitted", 2.5, 0.1], ["pow", ["column", 0], ["column", 1]]]
@@ -43,11 +44,12 @@ class Formula:
     tree: Tree
     names: Sequence[str]
     error: float
+    fills: Mapping[int, float] = field(default_factory=dict)
 
     @property
     def size(self) -> int:
         """The number of operators, columns and constants in it."""
-        return sum(1 for _ in nodes(self.tree))
+        return size(self.tree)
 
     @property
     def columns(self) -> list[str]:
@@ -61,8 +63,21 @@ class Formula:
 
     @cached_property
     def expression(self) -> "sympy.Expr":
-        """In SymPy, where a column is the plain `Symbol` of its name."""
-        return _to_sympy(self.tree, self.names)
+        """In SymPy, where a column is the plain `Symbol` of its name.
+
+        A column with gaps is `Piecewise((x, x < oo), (fill, True))`, since NaN fails that test.
+        """
+        import sympy
+
+        filled = {}
+        for position, fill in self._used_fills:
+            x = sympy.Symbol(self.names[position])
+            filled[x] = sympy.Piecewise((x, x < sympy.oo), (sympy.Float(repr(fill)), True))
+        return _to_sympy(self.tree, self.names).xreplace(filled)
+
+    @property
+    def _used_fills(self) -> list[tuple[int, float]]:
+        return [(i, self.fills[i]) for i in columns(self.tree) if i in self.fills]
 
     def __str__(self) -> str:
         """As text, with backquotes around a name that could be misread."""
@@ -73,7 +88,8 @@ class Formula:
             name if name.isidentifier() and name not in reserved else f"`{_printable(name)}`"
             for name in self.names
         ]
-        return sympy.sstr(_to_sympy(self.tree, names), full_prec=False)
+        notes = (f", where a gap in {names[i]} is {fill}" for i, fill in self._used_fills)
+        return sympy.sstr(_to_sympy(self.tree, names), full_prec=False) + "".join(notes)
 
     def latex(self) -> str:
         import sympy
@@ -102,8 +118,12 @@ class Formula:
         printer = NumPyPrinter()
         body = printer.doprint(_to_sympy(self.tree, names))
         arguments = ", ".join(names[position] for position in columns(self.tree))
-        imports = "import numpy\n\n\n" if printer.module_imports else ""
-        return f"{imports}def formula({arguments}):\n    return {body}"
+        lines = ["import numpy", "", ""] if printer.module_imports or self._used_fills else []
+        lines.append(f"def formula({arguments}):")
+        for position, fill in self._used_fills:
+            name = names[position]
+            lines.append(f"    {name} = numpy.where(numpy.isnan({name}), {fill!r}, {name})")
+        return "\n".join([*lines, f"    return {body}"])
 
     def _repr_latex_(self) -> str:
         return f"${self.latex()}$"

@@ -8,15 +8,16 @@ import contextlib
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from feedfwd._kernels.expressions import Floats
 from feedfwd.symbolic import moves
 from feedfwd.symbolic.algebra import simplify
-from feedfwd.symbolic.expression import Group, Term, call, groups
+from feedfwd.symbolic.expression import Group, Term, call, count_fitted, groups
 from feedfwd.symbolic.fitting import DEAD_END, Candidate, Program, Sample, fit_all, refit
-from feedfwd.symbolic.library import Library
+from feedfwd.symbolic.library import Library, build_library
 from feedfwd.symbolic.shapes import recurve, reshape
 from feedfwd.symbolic.sites import Site, find_sites, orthonormal, screen
 from feedfwd.symbolic.snapping import snap
@@ -32,7 +33,14 @@ class Ground:
 
     sample: Sample
     columns: Sequence[int]
-    library: Library
+    library_size: int
+    seed: int
+
+    @cached_property
+    def library(self) -> Library:
+        """Built on first use, since many laws are found without it."""
+        rng = np.random.default_rng(self.seed)
+        return build_library(self.sample, self.columns, self.library_size, rng)
 
 
 def grow(parent: Group, ground: Ground, rng: np.random.Generator) -> list[Candidate]:
@@ -56,7 +64,10 @@ def rewrite(parent: Group, sample: Sample, rng: np.random.Generator) -> list[Can
     """Look only for shorter ways to say the same."""
     trials = fit_all(_rewrites(moves.release(parent), sample, rng, 6), sample, 12)
     trials.sort(key=lambda trial: trial.description_length(len(sample)))
-    return snap_all([trial.formula for trial in trials[:6]], sample)
+    # A formula close to a law sheds its last corrections only if all go at once.
+    loose = refit(moves.loosen(parent, sample, ()), sample, 8).formula
+    blunt = snap(loose, sample, moves.pick((1, 2, 4), rng))
+    return [blunt, *snap_all([trial.formula for trial in trials[:4]], sample)]
 
 
 def condense(parent: Group, ground: Ground, rng: np.random.Generator) -> list[Candidate]:
@@ -90,7 +101,8 @@ def snap_all(formulas: Iterable[Group], sample: Sample) -> list[Candidate]:
     for formula in formulas:
         with contextlib.suppress(*DEAD_END):
             found.append(snap(formula, sample, len(sample)))
-            found.append(snap(found[-1].formula, sample, SCEPTICAL_ROWS))
+            if count_fitted(found[-1].formula) > 1:
+                found.append(snap(found[-1].formula, sample, SCEPTICAL_ROWS))
     return [candidate for candidate in found if math.isfinite(candidate.loss)]
 
 
@@ -106,6 +118,7 @@ def _rewrites(
     for _ in range(count if sites else 0):
         changed = [
             *moves.regroup(formula, rng),
+            *moves.forget(formula, sample, rng),
             *moves.cut(moves.pick(sites, rng), sample, rng),
             *moves.repower(moves.pick(sites, rng), sample, rng),
         ]

@@ -12,7 +12,7 @@ from feedfwd.symbolic.curves import CURVES, Span
 from feedfwd.symbolic.expression import HALF, ONE, Number, Term, call, column, term_bits, total
 from feedfwd.symbolic.fitting import Program, Sample
 
-# A wave is found from a start whose phase is within about this many radians, as a standard deviation.
+# A fit finds a wave from a start whose phase is off by about this many radians, root mean square.
 _PHASE_STEP = 0.7
 _BENDS = ("x^-1", "exp", "log", "tanh", "gaussian", "lorentzian")
 

@@ -12,7 +12,18 @@ import numpy as np
 
 from feedfwd._kernels.expressions import Floats
 from feedfwd.symbolic.algebra import simplify
-from feedfwd.symbolic.expression import HALF, ONE, Group, Number, Term, call, column, groups, total
+from feedfwd.symbolic.expression import (
+    HALF,
+    ONE,
+    Group,
+    Number,
+    Term,
+    call,
+    column,
+    columns_of,
+    groups,
+    total,
+)
 from feedfwd.symbolic.fitting import Candidate, Sample, fit_all, least_squares, rms
 from feedfwd.symbolic.growth import Ground, finish, snap_all
 from feedfwd.symbolic.library import term_values
@@ -87,8 +98,9 @@ def _power_laws(sample: Sample, columns: Sequence[int]) -> Iterator[Group]:
         yield problem.formula([law])
 
 
-def plain_fits(sample: Sample, columns: Sequence[int]) -> list[Candidate]:
+def plain_fits(ground: Ground, rng: np.random.Generator) -> list[Candidate]:
     """Power laws and a straight line, which need no library."""
+    sample, columns = ground.sample, ground.columns
     line = total(Term(0.0), *(column(i).scaled(0.0) for i in columns))
     fits = fit_all(itertools.chain([line], _power_laws(sample, columns)), sample, 20)
     return snap_all([fit.formula for fit in fits], sample)
@@ -110,7 +122,8 @@ def sparse_sum(
     if (problem := _apply(transform, sample)) is None:
         return []
     terms, values = ground.library.select("monomials")
-    count = max(int(len(terms) * 0.1 ** (rng.random() if hint or is_ratio else 0)), 30)
+    # Among fewer terms, greedy choice is less easily led astray.
+    count = int(len(terms) * max(0.02, 3 / len(terms)) ** rng.random() ** 2) if hint else len(terms)
     terms, values, common = terms[:count], values[:count], ONE
     if hint is not None:
         common = _common_factor(hint, transform, rng)
@@ -133,12 +146,17 @@ def sparse_sum(
 
 
 def _common_factor(hint: Group, transform: Transform, rng: np.random.Generator) -> Term:
-    if transform.function != "sum" or rng.random() < 0.3:
+    """Some factors of one of the hint's terms: those that it alone has, or any."""
+    roll = rng.random()
+    if transform.function != "sum" or roll < 0.25:
         return ONE
     factors = pick(hint.terms, rng).factors
-    return Term(
-        1, tuple((b, round(p / transform.power)) for b, p in factors if rng.random() < 0.75)
-    )
+    if roll < 0.7:
+        inner = {i for base, _ in factors if isinstance(base, Group) for i in columns_of(base)}
+        kept = [(base, p) for base, p in factors if isinstance(base, int) and base not in inner]
+    else:
+        kept = [factor for factor in factors if rng.random() < 0.75]
+    return Term(1, tuple((base, round(p / transform.power)) for base, p in kept))
 
 
 def _inner_group(hint: Group, rng: np.random.Generator) -> Term | None:

@@ -13,6 +13,7 @@ from feedfwd.symbolic.expression import (
     Group,
     Term,
     call,
+    columns_of,
     groups,
     replace,
     term_bits,
@@ -156,6 +157,13 @@ def cut(site: Site, sample: Sample, rng: np.random.Generator) -> Iterator[Group]
         old = pick(held, rng)
         term = Term(1, tuple(factor for factor in site.part.factors if factor is not old))
         yield site.holding(matched(term, evaluate(total(term), sample), site))
+
+
+def forget(formula: Group, sample: Sample, rng: np.random.Generator) -> Iterator[Group]:
+    """Hold one column at its median, everywhere."""
+    if used := sorted(columns_of(formula)):
+        position = pick(used, rng)
+        yield replace(formula, position, total(Term(float(np.median(sample.columns[position])))))
 
 
 def regroup(formula: Group, rng: np.random.Generator) -> Iterator[Group]:

@@ -1,6 +1,5 @@
 """A KAN beside the search: a source of formulas, and the yardstick for their error."""
 
-from itertools import count
 from typing import NamedTuple
 
 import numpy as np
@@ -10,11 +9,12 @@ from torch import Tensor
 from feedfwd._kernels.expressions import Floats
 from feedfwd.nn import KAN
 from feedfwd.recipes import kan_search
+from feedfwd.recipes.kan_settings import Ledger, Settings
 from feedfwd.solvers import Monitor, Rows
 from feedfwd.symbolic.fitting import Sample
 
-# A sum of curves, a curve of such a sum, and a sum of a few of those.
-_SHAPES = ((), (1,), (4,))
+# A sum of curves; a curve of such a sum, twice since it often starts badly; a product; a wider net.
+_SHAPES = ((), (1,), (1,), ((0, 1),), (4,))
 _ROWS = 1500
 
 
@@ -28,9 +28,7 @@ class Network(NamedTuple):
     scale: float
 
     def inputs(self, sample: Sample) -> Tensor:
-        return torch.from_numpy(
-            np.ascontiguousarray((sample.columns.T - self.centres) * self.gains)
-        )
+        return _scaled(sample, self.centres, self.gains)
 
     @torch.no_grad()
     def predict(self, sample: Sample) -> Floats:
@@ -41,21 +39,22 @@ def fit_network(
     train: Sample, held: Sample, *, steps: int, generator: torch.Generator, monitor: Monitor
 ) -> Network | None:
     """The best sparse KAN that so many Levenberg-Marquardt steps find, if any."""
-    spans = np.ptp(train.columns, axis=1)
+    centres, spans = train.columns.mean(axis=1), np.ptp(train.columns, axis=1)
     gains = np.divide(1, spans, out=np.zeros_like(spans), where=spans > 0)
     offset, scale = float(train.target.mean()), float(train.target.std()) or 1.0
-    scaling = Network(None, train.columns.mean(axis=1), gains, offset, scale)  # type: ignore[arg-type]
 
     def rows(sample: Sample) -> Rows:
         targets, weights = (sample.target[:, None] - offset) / scale, sample.weights**2
-        return Rows(
-            scaling.inputs(sample), *map(torch.from_numpy, (targets, weights / weights.mean()))
-        )
+        tensors = map(torch.from_numpy, (targets, weights / weights.mean()))
+        return Rows(_scaled(sample, centres, gains), *tensors)
 
-    taken = count(1)
-    budget = Monitor(time_limit=monitor.seconds_left, callback=lambda _: next(taken) >= steps)
+    ledger = Ledger(monitor, steps)
     search = kan_search.Search(
-        rows(train[:_ROWS]), rows(held), n_outputs=1, generator=generator, monitor=budget
+        rows(train[:_ROWS]), rows(held), Settings(), n_outputs=1, generator=generator, ledger=ledger
     )
     best = search.run(_SHAPES)
-    return None if best is None else scaling._replace(kan=best.kan)
+    return None if best is None else Network(best.kan, centres, gains, offset, scale)
+
+
+def _scaled(sample: Sample, centres: Floats, gains: Floats) -> Tensor:
+    return torch.from_numpy(np.ascontiguousarray((sample.columns.T - centres) * gains))

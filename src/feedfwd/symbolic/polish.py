@@ -15,7 +15,7 @@ from feedfwd.symbolic.expression import (
     PiMultiple,
     Term,
     call,
-    groups,
+    count_fitted,
     is_fitted,
     total,
 )
@@ -148,12 +148,7 @@ def _clear_denominators(group: Group, sample: Sample) -> Group:
             term = term.times(Term(1, ((base, power),)))
         terms.append(term)
     cleared = simplify(Group(group.function, tuple(terms)), sample.positive)
-    return cleared if _count_fitted(cleared) <= _count_fitted(group) else group
-
-
-def _count_fitted(group: Group) -> int:
-    terms = [term for inner in groups(group) for term in inner.terms]
-    return sum(is_fitted(c) + sum(is_fitted(p) for _, p in factors) for c, factors in terms)
+    return cleared if count_fitted(cleared) <= count_fitted(group) else group
 
 
 def _tidy_signs(group: Group) -> Group:

@@ -51,15 +51,17 @@ class Pool:
         return front
 
     def leaders(self, rows: int, count: int) -> list[Candidate]:
-        """The front, and the `count` best at each of several prices of length, up to that of `rows`."""
+        """The front, and the `count` best at each of several prices of length."""
         leaders = {id(member): member for member in self.front()}
         for price in (6, 16, 48, rows):
             ranked = sorted(self._members.values(), key=lambda m: m.description_length(price))
             leaders |= {id(member): member for member in ranked[:count]}
         return list(leaders.values())
 
-    def parents(self, count: int, max_bits: float, rng: np.random.Generator) -> list[Group]:
-        """Formulas on or just behind the front, where a visit makes one and its near twins dearer."""
+    def parents(
+        self, count: int, max_bits: float, max_rows: float, rng: np.random.Generator
+    ) -> list[Group]:
+        """Formulas on or just behind the front. A visit makes one and its near twins dearer."""
         keys = [key for key, m in self._members.items() if m.bits <= max_bits]
         lengths = np.array([self._members[key].bits for key in keys])
         errors = np.log2([self._members[key].loss for key in keys])
@@ -70,8 +72,8 @@ class Pool:
         visits += 0.5 * np.exp(-distances) @ visits[seen]
         chosen = []
         for _ in range(count):
-            rows = 3 * 25 ** rng.random()
-            i = int((lengths + rows / 2 * errors + (4 + rows / 8) * visits**0.8).argmin())
+            rows = 3 * (max_rows / 3) ** rng.random()
+            i = int((lengths + rows / 2 * errors + (4 + min(rows / 8, 8)) * visits**0.8).argmin())
             visits[i] += 1
             self._visits[keys[i]] += 1
             chosen.append(self._members[keys[i]].formula)

@@ -11,13 +11,13 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
+from joblib import Parallel, delayed
 
 from feedfwd.solvers import Monitor, Progress, Solution, StopReason
 from feedfwd.symbolic import growth, linear
-from feedfwd.symbolic.expression import columns_of
+from feedfwd.symbolic.expression import ONE, columns_of, count_fitted, total
 from feedfwd.symbolic.fitting import DEAD_END, Candidate, Sample, constant, refit, reweighted
 from feedfwd.symbolic.growth import Ground
-from feedfwd.symbolic.library import build_library
 from feedfwd.symbolic.moves import pick
 from feedfwd.symbolic.pool import MAX_BITS, SHORT_BITS, Pool
 
@@ -27,6 +27,8 @@ Task = Callable[[np.random.Generator], list[Candidate]]
 _FEW_ROWS, _MANY_ROWS = 200, 2000
 # Below this loss, noise hides nothing that more rows would show.
 _FAINT_LOSS = 1e-7
+# Laws that are still being pieced together soon get below this one.
+_ROUGH_LOSS = 0.02
 # Above this one, errors that look like noise may well be a fast wave.
 _LOUD_LOSS = 0.25
 
@@ -69,6 +71,11 @@ class Search:
         return best.is_exact or (self._is_quiet and best.bits < SHORT_BITS / 2 and best.loss < 0.01)
 
     @property
+    def _is_rough(self) -> bool:
+        """Whether the errors stay large, as on field data, where small terms are worth adding."""
+        return len(self._history) > 10 and self.best.loss > _ROUGH_LOSS
+
+    @property
     def solution(self) -> Solution:
         assert self._reason is not None
         return Solution(self._reason, len(self._history), self.best.loss, tuple(self._history))
@@ -89,39 +96,37 @@ class Search:
 
     def _run_epoch(self, epoch: int, rounds: int) -> StopReason | None:
         # Starting afresh now and then frees the search from a structure that only nearly fits.
-        is_afresh = epoch % 3 == 2
-        is_close = self._is_quiet and not is_afresh and self.best.loss > _FAINT_LOSS
-        sample = self.data[
-            self._rng.permutation(len(self.data))[: _MANY_ROWS if is_close else _FEW_ROWS]
-        ]
-        columns = self._columns(epoch)
-        pool = self._seeded_pool(sample, columns, inherits=not is_afresh)
-        if self._is_solved(pool, sample, None):
-            return StopReason.CONVERGED
-
-        size = 2000 if len(sample) > _FEW_ROWS else 7000 if epoch else 3000
-        ground = Ground(sample, columns, build_library(sample, columns, size, self._rng))
-        for _ in range(min(3 if is_close else 6 if epoch else 4, rounds - len(self._history))):
+        is_afresh = epoch % (6 if self._is_rough else 3) == 2
+        is_noisy = self._is_rough or (self._is_quiet and self.best.loss > _FAINT_LOSS)
+        is_close = is_noisy and not is_afresh
+        rows = self._rng.permutation(len(self.data))[: _MANY_ROWS if is_close else _FEW_ROWS]
+        size = 2000 if is_close and len(rows) > _FEW_ROWS else 7000 if epoch else 3000
+        ground = Ground(self.data[rows], self._columns(epoch), size, int(self._rng.integers(2**62)))
+        pool = self._inherited_pool(ground.sample, is_afresh)
+        for step in range(min(4 if is_close else 7 if epoch else 5, rounds - len(self._history))):
+            if step == 0:
+                pool.add(_attempt(partial(linear.plain_fits, ground), self._rng))
+            else:
+                pool.add(
+                    self._run(self._tasks(pool, ground) if epoch + step > 1 else _opening(ground))
+                )
+            loss = pool.best(len(rows)).loss
+            self._history.append(Progress(len(self._history) + 1, rounds, loss))
+            self._monitor.report(self._history[-1])
+            if self._is_solved(pool, ground, shortens=step > 0):
+                return StopReason.CONVERGED
             if self._monitor.stop_reason:
                 break
-            pool.add(self._run(self._tasks(pool, ground) if self._history else _opening(ground)))
-            self._history.append(
-                Progress(len(self._history) + 1, rounds, pool.best(len(sample)).loss)
-            )
-            self._monitor.report(self._history[-1])
-            if self._is_solved(pool, sample, ground):
-                return StopReason.CONVERGED
 
-        self._adopt(pool.leaders(len(sample), 3))
-        if self._monitor.stop_reason:
-            return self._monitor.stop_reason
+        self._adopt(pool.leaders(len(rows), 3))
+        if self._monitor.stop_reason or len(self._history) >= rounds:
+            return self._monitor.stop_reason or StopReason.MAX_STEPS
         was_quiet, best = self._is_quiet, self.best
         self._is_quiet = growth.leaves_noise(best.formula, ground, self._rng)
         # The longer a formula, the likelier that a shorter one fits as well.
         patience = best.bits // 24 + 4 * (best.loss > _LOUD_LOSS) + (best.loss > _FAINT_LOSS)
-        if was_quiet and self._is_quiet and not is_afresh and self._stale >= patience:
-            return StopReason.NO_IMPROVEMENT
-        return StopReason.MAX_STEPS if len(self._history) >= rounds else None
+        is_done = was_quiet and self._is_quiet and not is_afresh and self._stale >= patience
+        return StopReason.NO_IMPROVEMENT if is_done else None
 
     def _columns(self, epoch: int) -> list[int]:
         """Now all of them, now those of the best formula and a few of the others."""
@@ -132,45 +137,49 @@ class Search:
         idle = self._rng.permutation([i for i in everything if i not in used]).tolist()
         return sorted([*used, *idle[: 1 if self.best.loss < 0.01 else 4]])
 
-    def _seeded_pool(self, sample: Sample, columns: Sequence[int], *, inherits: bool) -> Pool:
+    def _inherited_pool(self, sample: Sample, is_afresh: bool) -> Pool:
         for key in self._visits:
             self._visits[key] //= 2
         pool = Pool(visits=self._visits)
-        pool.add([constant(sample)])
-        if inherits:
-            pool.add(refit(c.formula, sample, 4) for c in self.found.leaders(len(self.data), 4))
-        pool.add(_attempt(lambda _: linear.plain_fits(sample, columns), self._rng))
+        heirs = [] if is_afresh else self.found.leaders(len(self.data), 4)
+        pool.add([constant(sample), *(refit(heir.formula, sample, 4) for heir in heirs)])
         return pool
 
     def _tasks(self, pool: Pool, ground: Ground) -> list[Task]:
         rng = self._rng
         longest = pick((70, 100, 140, MAX_BITS), rng) + len(self._history)
-        parents = pool.parents(4, longest, rng)
+        parents = pool.parents(4, longest, 3 * growth.SCEPTICAL_ROWS, rng)
+        if self._is_rough:
+            parents[2:] = pool.parents(2, MAX_BITS, 20 * len(ground.sample), rng)
         accurate = pick(pool.front()[1:] or pool.front(), rng).formula
         transform = pick(linear.TRANSFORMS[:4] * 3 + linear.TRANSFORMS, rng)
-        hint, is_ratio = pick(parents, rng), rng.random() < 0.35
+        hint, is_ratio = pick([accurate, *parents], rng), rng.random() < 0.35
+        solvers = [partial(linear.sparse_product, ground)] if rng.random() < 0.2 else []
         return [
-            partial(linear.sparse_product, ground)
-            if rng.random() < 0.15
-            else partial(linear.sparse_sum, transform, is_ratio, hint, ground),
+            *solvers,
+            partial(linear.sparse_sum, transform, is_ratio, hint, ground),
             *(partial(growth.grow, parent, ground) for parent in parents),
             partial(growth.condense, accurate, ground),
             partial(growth.rewrite, pick([accurate, *parents], rng), ground.sample),
         ]
 
     def _run(self, tasks: Sequence[Task]) -> Iterator[Candidate]:
-        for task, rng in zip(tasks, self._rng.spawn(len(tasks)), strict=True):
-            if self._monitor.stop_reason:
-                return
-            yield from _attempt(task, rng)
+        """Run the tasks that there is time to start, where `joblib.parallel_config` says."""
+        jobs = map(delayed(_attempt), tasks, self._rng.spawn(len(tasks)))
+        timely = itertools.takewhile(lambda _: not self._monitor.stop_reason, jobs)
+        return itertools.chain(*Parallel(pre_dispatch="n_jobs")(timely))
 
-    def _is_solved(self, pool: Pool, sample: Sample, ground: Ground | None) -> bool:
-        """Whether a formula is exact on all the rows. If so, it is shortened and adopted."""
+    def _is_solved(self, pool: Pool, ground: Ground, *, shortens: bool) -> bool:
+        """Whether a formula is exact on all the rows. If so, it is adopted."""
+        sample = ground.sample
         best = pool.best(len(sample))
         if not (best.is_exact and refit(best.formula, self.data, 5).is_exact):
             return False
         misses = 0
-        while ground is not None and misses < best.bits // 36 and not self._monitor.stop_reason:
+        while shortens and not self._monitor.stop_reason:
+            # Many constants can mimic a law to the last digit, so they earn a longer look.
+            if misses >= best.bits // 36 + 3 * max(count_fitted(best.formula) - 4, 0):
+                break
             tasks = [partial(growth.rewrite, best.formula, sample)] * 2
             pool.add(self._run([*tasks, partial(growth.condense, best.formula, ground)]))
             best, before = pool.best(len(sample)), best
@@ -195,5 +204,5 @@ class Search:
 def _opening(ground: Ground) -> list[Task]:
     """The linear proposers, which need no parent."""
     sums = [partial(linear.sparse_sum, t, False, None, ground) for t in linear.TRANSFORMS[:4]]
-    ratio = partial(linear.sparse_sum, linear.TRANSFORMS[0], True, None, ground)
+    ratio = partial(linear.sparse_sum, linear.TRANSFORMS[0], True, total(ONE), ground)
     return [*sums, ratio, partial(linear.sparse_product, ground)]

@@ -28,7 +28,7 @@ from feedfwd.symbolic.library import Library, term_values
 from feedfwd.symbolic.moves import pick, quantities, release
 from feedfwd.symbolic.sites import Site, orthonormal, screen
 
-# Sizes of k * u at the median of u. Neighbours are close enough for a blend to stand for any between.
+# Sizes of k * u at the median of u. A blend of two neighbours stands for any size between.
 _GRID = 0.02 * 1.5 ** np.arange(17)
 _ROWS = 128
 

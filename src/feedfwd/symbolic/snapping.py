@@ -16,7 +16,6 @@ from feedfwd._kernels.expressions import Floats
 from feedfwd.symbolic.algebra import shorten, simplify
 from feedfwd.symbolic.expression import (
     FITTED_COEFFICIENT_BITS,
-    FITTED_EXPONENT_BITS,
     Group,
     Number,
     Term,
@@ -41,7 +40,7 @@ _CHOICES = (
 _VALUES = np.array(_CHOICES, dtype=np.float64)
 _SAVINGS = np.array(
     [
-        [0] + [FITTED_EXPONENT_BITS - exponent_bits(n) for n in _CHOICES[0][1:]],
+        [0] + [exponent_bits(float(n)) - exponent_bits(n) for n in _CHOICES[0][1:]],
         [0] + [FITTED_COEFFICIENT_BITS - coefficient_bits(n) for n in _CHOICES[1][1:]],
     ]
 )
@@ -60,7 +59,7 @@ class _Pin(NamedTuple):
 
 def snap(formula: Group, sample: Sample, rows: float) -> Candidate:
     """Pin every constant of a fitted formula that shortens its description on so many rows."""
-    program = Program(formula, sample)
+    program = _prepared(formula, sample)
     loss = program.fit(0)
     refused: set[int] = set()
     refits = 0
@@ -90,10 +89,23 @@ def snap(formula: Group, sample: Sample, rows: float) -> Candidate:
                 program.constants, program.free = constants, free
             chain = chain[: len(chain) // 2]
         if chain and _prunes(program, chain[-1]):
-            program = Program(simplify(program.formula(), sample.positive), sample)
+            program = _prepared(simplify(program.formula(), sample.positive), sample)
             refused.clear()
     formula = shorten(simplify(program.formula(), sample.positive), sample.positive)
     return refit(formula, sample, 4)
+
+
+def _prepared(formula: Group, sample: Sample) -> Program:
+    """Each bracket holds one coefficient still. If that term is dwarfed, it must be free to go."""
+    program = Program(formula, sample)
+    peaks = np.abs(program.values()).max(axis=1)
+    for group, _, edges in program.groups[:-1]:
+        if group.function == "sum" and len(edges) > 1:
+            sizes = peaks[program.children[edges]] * np.abs(program.constants[edges])
+            held, largest = edges[program.free[edges].argmin()], edges[sizes.argmax()]
+            if program.free[largest] and sizes[held - edges.start] < 0.03 * sizes.max():
+                program.free[held], program.free[largest] = True, False
+    return program
 
 
 def _prunes(program: Program, pin: _Pin) -> bool:
@@ -107,7 +119,10 @@ def _plan(
     parts = [program.parts[edge] for edge in edges]
     kind = np.array([isinstance(part, Term) for part in parts], dtype=np.intp)
     choices, savings = _VALUES[kind], _SAVINGS[kind]
-    savings[:, 0] = [term_bits(p) if isinstance(p, Term) else factor_bits(p, 1.0) for p in parts]
+    savings[:, 0] = [
+        term_bits(Term(1.0, part.factors)) if isinstance(part, Term) else factor_bits(part, 1.0)
+        for part in parts
+    ]
     start, step = program.constants[edges], np.zeros(len(edges))
     owners = program.owners[edges]
     # A coefficient means little until its term's exponents are settled: until then it may only go.

@@ -62,3 +62,7 @@ def nodes(tree: Tree) -> Iterator[Tree]:
 def columns(tree: Tree) -> list[int]:
     """The positions that the formula reads, in order."""
     return sorted({node[1] for node in nodes(tree) if node[0] == "column"})
+
+
+def size(tree: Tree) -> int:
+    return sum(1 for _ in nodes(tree))
