@@ -89,7 +89,7 @@ def test_unusual_rows_are_counted(predict):
     rows = ["03/04/2020;2;Gas;5;", "03/04/2020;90;Oil;5;", "03/04/2020;2;Gas;99999;"]
     _, printed = predict(HEADER + "\n".join(rows))
     assert "2 rows far outside the training range, in load, code; the first is row 3" in printed
-    assert "1 row with an unknown category, in grade" in printed
+    assert "1 row with a category that was not learned, in grade" in printed
     assert "Warning" not in predict(HEADER + rows[0])[1]
 
 
@@ -162,3 +162,13 @@ def test_the_columns_of_the_output(predict, tmp_path, estimator, target, names):
     assert list(output) == names
     expected = model.predict(table).reshape(20, -1)
     assert (output.iloc[:, : expected.shape[1]].to_numpy().astype(expected.dtype) == expected).all()
+
+
+def test_flags_override_what_the_model_remembers(predict):
+    def printed(*flags):
+        return predict(f"{HEADER}03/04/2020;-200;Gas;-7;", *flags)[1]
+
+    assert "gaps: 1 in 1 column" in printed()
+    assert "gaps:" not in printed("--missing", "")
+    assert "gaps: 2 in 2" in printed("--missing", "-200", "--missing", "-7", "--decimal", ",")
+    assert "month first" in printed("--date-order", "mdy")

@@ -111,7 +111,7 @@ def _warnings(encoding: "Encoding", read: "Reading") -> Iterator[str]:
             unseen[column.name] = column.read(read.frame[column.name]) == UNSEEN
     for flags, what in (
         (far, "far outside the training range"),
-        (unseen, "with an unknown category"),
+        (unseen, "with a category that was not learned"),
     ):
         if flagged := {name: rows for name, rows in flags.items() if rows.any()}:
             rows = read.rows[sum(flagged.values()) > 0]

@@ -59,6 +59,13 @@ def test_odd_rows_and_quoted_line_ends_may_fall_on_any_boundary(read, shift):
     assert read(text)["note"][1:].tolist() == (["two\nlines"] * 3 + ["x,y"] + ["plain"] * 9) * 2
 
 
+@pytest.mark.parametrize("rows", [2, 60])
+def test_the_table_can_be_changed(read, rows):
+    table = read(numbered(0.5, rows))
+    table.loc[0, "x"] = table.loc[0, "id"] = 7
+    assert table.loc[0].tolist() == [7, 7]
+
+
 def test_threads_give_the_same_table(read, monkeypatch):
     text = numbered("1,5", 300)
     monkeypatch.setattr(pa, "cpu_count", lambda: 1)

@@ -11,6 +11,8 @@ TABLE = pd.DataFrame(
 SAME_TABLE = {
     "title": f"River flow\n\n{HEADER}\n{ROWS}",
     "title with a comma": f"River flow, 2020\n{HEADER}\n{ROWS}",
+    "title with many commas": f"Flow, at two, or more, sites\n{HEADER}\n{ROWS}",
+    "rule": f"day|site|flow\n---|---|---\n{ROWS.replace(',', '|')}",
     "padded title": f"River flow,,\n,,\n{HEADER}\n{ROWS}",
     "details": f"Exported,2020-01-01\nBy,lab\n\n{HEADER}\n{ROWS}",
     "padded details": f"Exported,2020-01-01,\nRows,3,\n,,\n{HEADER}\n{ROWS}",
@@ -61,6 +63,8 @@ def test_every_row_and_column_left_out_is_reported(read):
     [
         (ROWS, ["1", "2", "3"], 3),
         ("Title\n" + ROWS, ["1", "2", "3"], 3),
+        ("% of rooms,b\n1,2\n3,4", ["% of rooms", "b"], 2),
+        ("# rooms,b\nx,y\nz,w", ["# rooms", "b"], 2),
         ("1,5;2,5\n3,5;4,5", ["1", "2"], 2),
         ("1,2,3\n5,3,9", ["1", "2", "3"], 2),
         ("?,2,3\n5,3,9\n1,1,1", ["1", "2", "3"], 3),

@@ -1,10 +1,12 @@
 """Short forms of the pyarrow calls that the reader makes again and again."""
 
+from typing import TypeAlias
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Cells = pa.Array | pa.ChunkedArray
+Cells: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 def joined(cells: Cells) -> pa.Array:

@@ -13,7 +13,7 @@ def respellings(counts: Counter[str], *, merge: bool) -> dict[str, str]:
     groups: defaultdict[str, Counter[str]] = defaultdict(Counter)
     for text, count in counts.items() if merge else ():
         groups[_bare(looks[text]).casefold()][looks[text]] += count
-    usual = {}
+    usual: dict[str, str] = {}
     for group in groups.values():
         (common, most), *others = group.most_common()
         usual |= {text: common for text, n in others if _is_slip(text, n, common, most)}

@@ -21,8 +21,10 @@ HEAD_ROWS = 300
 # Looser than the parsers: anything made of digits, as opposed to a name.
 VALUE = (
     r"[-+(<>\x{2212}\p{Sc} ]*[.,]?\d[-+\d.,:/'\pZ\p{Sc}%)eETZ\x{5e74}\x{6708}\x{65e5}]*"
-    rf"(?: \pL{{1,3}})?|(?i:true|false|\d\d?[- ]\pL{{3}}[- ]\d\d.*)|{INFINITY}"
+    rf"(?: [^\d ]{{1,3}})?|(?i:true|false)|\d\d?[- ][A-Za-z]{{3}}[- ]\d\d.*|{INFINITY}"
 )
+_RULE = re.compile(r"[-=:+]{3,}")
+_COMMENT = re.compile(r"#+ |##|% |```|sep=|@(relation|attribute|data)", re.IGNORECASE)
 _UNIT = re.compile(r"|[-/1%]|[(\[].*[)\]]")
 
 
@@ -142,10 +144,13 @@ class _Body:
         top = self.rows[start]
         if labels := list(takewhile(self._is_label, self.rows[start : start + 3])):
             # Group names above the header, and units below it, repeat or have blanks.
-            return max(labels, key=lambda row: len(set(row.cells[: self.width]) - {""}))
+            fitting = [row for row in labels if max(row.filled) < self.width] or labels
+            return max(fitting, key=lambda row: len(set(row.cells) - {""}))
+        previous = self.rows[start - 1] if start else None
+        if previous and not self.valued and len(previous.filled) == self.width > 1:
+            return previous  # no comment after all: "# rooms,type"
         if self._names_columns(top, self.rows[start + 1 :]):
             return top
-        previous = self.rows[start - 1] if start else None
         if previous and self._is_label(previous) and len(previous.filled) >= max(2, self.reach - 1):
             return previous  # a comment, or a header that is one cell short
         return None
@@ -170,7 +175,13 @@ class _Body:
         return names
 
     def is_units(self, row: _Row) -> bool:
-        if not self._is_label(row) or not set(row.filled) <= set(range(self.width)):
+        if all(_RULE.fullmatch(row.cells[i]) for i in row.filled):
+            return True
+        if (
+            not self._is_label(row)
+            or max(row.filled) >= self.width
+            or len(row.cells) < min(2, self.width)
+        ):
             return False
         plain = all(_UNIT.fullmatch(row.cells[i]) for i in row.filled - self.valued)
         words = row.words & self.valued
@@ -202,7 +213,7 @@ class _Body:
         return bool(row.words & self.valued) and not row.values & self.valued
 
     def _is_numpy_header(self, row: _Row) -> bool:
-        return self.valued >= self.used and not re.match("# of ", row.cells[0])
+        return self.valued >= self.used and not row.cells[0].startswith("# of ")
 
     def _names_columns(self, row: _Row, below: list[_Row]) -> bool:
         """Whether a first row is a header, though it is not plainly words above numbers."""
@@ -225,9 +236,7 @@ class _Body:
 
 
 def _is_comment(row: _Row) -> bool:
-    return bool(re.match(r"#+ |##|```|sep=", row.cells[0])) or (
-        row.cells[0] == "#" and len(row.cells) == 1
-    )
+    return bool(_COMMENT.match(row.cells[0])) or row.cells == ["#"]
 
 
 def _same(row: _Row, other: _Row) -> set[int]:

@@ -46,7 +46,7 @@ class Extent:
             max(self.high, other.high),
             self.total + other.total,
             self.count + other.count,
-            self.candidates + other.candidates,
+            self.candidates + other.candidates if other.candidates else self.candidates,
         )
 
     def markers(self) -> set[float]:

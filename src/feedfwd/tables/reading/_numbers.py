@@ -19,12 +19,13 @@ INFINITY = r"(?i:[-+]?(?:inf|infinity|\x{221e}))"
 _MINUS = r"[-\x{2212}\x{2013}]"
 _SPACES = r" \x{a0}\x{202f}\x{2009}"
 _GROUPERS = rf"{_SPACES}'\x{{2019}}"
+_LETTERS = r"A-Za-z\x{b5}\x{c0}-\x{4ff}\x{4e00}-\x{9fff}"
 _EXPONENT = r"(?:[eE][-+]?\d+)?"
 _CURRENCY = r"(?:[A-Z]{0,2}\p{Sc})"
 # Letters that touch the digits are a unit only as in 12kg: 3A, 2x and 1st are labels.
 _UNIT = (
-    rf"[{_SPACES}]?(?:[%\x{{b0}}\p{{Sc}}\x{{2103}}][CF]?|[kmc\x{{b5}}][a-zW]|\p{{Han}})"
-    rf"|[{_SPACES}]\pL[\pL/\x{{b2}}\x{{b3}}23]{{0,7}}"
+    rf"[{_SPACES}]?(?:[%\x{{b0}}\p{{Sc}}\x{{2103}}][CF]?|[kmc\x{{b5}}][a-zW]|[\x{{4e00}}-\x{{9fff}}])"
+    rf"|[{_SPACES}][{_LETTERS}][{_LETTERS}/\x{{b2}}\x{{b3}}23]{{0,7}}"
 )
 _FULL_WIDTH = r".*[\x{ff10}-\x{ff19}].*"
 _BARE = rf"-?[\d.,]+{_EXPONENT}"

@@ -64,7 +64,7 @@ def _opener(path: Path) -> Callable[[], IO[bytes]]:
         with path.open("rb") as pipe:
             return partial(io.BytesIO, _drain(pipe))
     _check_bytes(path.stat().st_size)
-    return partial(path.open, "rb")
+    return lambda: path.open("rb")
 
 
 def _drain(pipe: IO[bytes]) -> bytes:

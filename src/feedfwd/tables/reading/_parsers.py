@@ -93,7 +93,7 @@ class NumberParser(Parser):
         markers: Numbers that stand for gaps.
     """
 
-    kind = "number"
+    kind: ClassVar[Kind] = "number"
     decimal: Decimal = "."
     unit: str = ""
     fraction: bool = False

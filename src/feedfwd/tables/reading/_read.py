@@ -136,9 +136,16 @@ def _read(name: str, path: Path, options: Options, request: Request) -> Reading:
         kept.clear()
     # Each batch of text is let go as soon as it is read.
     batches = (kept.pop(0) for _ in range(len(kept))) if kept else plan.batches()
-    parts = [(plan.apply(batch), plan.carry(batch), batch.rows) for batch in batches]
-    tables, carried, rows = zip(*parts, strict=True)
-    frame = pa.concat_tables(tables).to_pandas()
+    tables, carried, rows = [], [], []
+    for batch in batches:
+        tables.append(plan.apply(batch))
+        carried.append(plan.carry(batch))
+        rows.append(batch.rows)
+    # Each column's pieces are let go once they are joined, which halves the memory needed.
+    # A single piece would be shared instead, and be read-only.
+    in_pieces, table = len(tables) > 1, pa.concat_tables(tables)
+    tables.clear()
+    frame = table.to_pandas(split_blocks=in_pieces, self_destruct=in_pieces)
     frame.attrs = {"notes": plan.notes, "feedfwd": plan.spelling().to_attrs()}
     return Reading(name, frame, np.concatenate(rows), pa.concat_tables(carried), plan)
 

@@ -80,7 +80,7 @@ class Survey:
             return cells
         self.had_text = True
         if (typed := plain_values(cells, self.expected)) is not None:
-            self.forms += {Form("empty"): typed.null_count - cells.null_count}
+            self._tally(Form("empty"), typed.null_count - cells.null_count)
             self._add_typed(typed)
             return typed
         self._add_texts(texts := encoded(cells), rows)
@@ -101,18 +101,23 @@ class Survey:
             form = Form("boolean" if pa.types.is_boolean(cells.type) else "date")
         else:
             whole = pa.types.is_integer(cells.type)
-            form, values = Form("number", "" if whole else "."), to_numpy(cells.drop_null())
+            form, values = Form("number", "" if whole else "."), to_numpy(cells)
             extent = Extent.of(values)
             for decimal in ".," if whole else ".":
                 self.extents[decimal] += extent
             self.fractional |= set() if whole else {".", ","}
             self._add_levels(values)
-        self.forms += {form: len(cells) - cells.null_count}
+        self._tally(form, len(cells) - cells.null_count)
+
+    def _tally(self, form: Form, count: int) -> None:
+        if count:
+            self.forms[form] += count
 
     def _add_levels(self, values: np.ndarray) -> None:
         for part in values[:256], values:  # most columns settle it in their first rows
             if len(self.numbers) <= FEW:
-                self.numbers.update(np.unique(part[~np.isnan(part)])[: FEW + 1].tolist())
+                different = np.unique(part)
+                self.numbers.update(different[~np.isnan(different)][: FEW + 1].tolist())
 
     def _add_texts(self, cells: pa.DictionaryArray, rows: np.ndarray) -> None:
         texts, places = (

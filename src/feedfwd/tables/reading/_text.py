@@ -19,13 +19,13 @@ from feedfwd.tables.reading._arrays import is_text, to_numpy, without
 from feedfwd.tables.reading._batch import Batch
 from feedfwd.tables.reading._layout import HEAD_ROWS
 from feedfwd.tables.reading._options import Options
-from feedfwd.tables.reading._plain import PLAIN_GAPS, Kind, plain_values
+from feedfwd.tables.reading._plain import PLAIN_GAPS, SAMPLE, Kind, plain_type
 from feedfwd.tables.reading._source import Grid
 
 # Each column of each block has a fixed cost, so wider tables take larger blocks.
 BLOCK_BYTES_PER_COLUMN = 2**18
 _LARGEST_BLOCK = 2**25
-_PIECE = 2**19  # what pyarrow parses at once stays in the cache: 16 ms for 5 MB, against 22
+_PIECE = 2**18  # what pyarrow parses at once stays in the cache: 16 ms for 5 MB, against 22
 _HEAD_CHARACTERS = 2**15
 
 _Item = TypeVar("_Item")
@@ -79,13 +79,14 @@ class TextFile(Grid):
             yield (batch := Batch.of_records(records, first_row, width))
 
             # The first rows show how the others are likely to look.
-            types = [pa.string()] * len(records[len(records) // 2])
-            for position, kind in convertible.items():
-                values = plain_values(batch.columns[position], kind)
-                if values is not None and position < len(types):
-                    types[position] = values.type
+            length = len(records[len(records) // 2]) or width
+            sample = [record for record in records[: 4 * SAMPLE] if len(record) == length]
+            types = [
+                plain_type((record[i] for record in sample), convertible.get(i, "text"))
+                for i in range(length)
+            ]
             row = first_row + len(batch)
-            pairs = _ahead(partial(self._split, types=types or [pa.string()] * width), blocks)
+            pairs = _ahead(partial(self._split, types=types), blocks)
             for block, columns in pairs:
                 if columns and all(c.null_count == len(c) for c in columns[width:]):
                     batch = Batch.of_columns(columns, row, width)
@@ -148,7 +149,7 @@ class TextFile(Grid):
 
 def _read_csv(block: bytes, separator: str, types: list[pa.DataType]) -> _Columns | None:
     names = [str(position) for position in range(len(types))]
-    piece = max(len(block) // 8, _PIECE)
+    piece = max(_PIECE, 2**12 * len(types))
     try:
         table = pyarrow.csv.read_csv(
             pa.BufferReader(block),
