@@ -228,5 +228,5 @@ def differences(layer: KANLayer, derivative: int) -> Tensor:
     """The matrix D for which `|D c|²` is the mean squared `derivative` of an edge's expansion."""
     if derivative < 0:
         raise ValueError(f"derivative must be at least 0, got {derivative}")
-    identity = torch.eye(layer.n_basis).to(layer.coefficients)
+    identity = torch.eye(layer.n_basis, dtype=layer.bias.dtype, device=layer.bias.device)
     return identity.diff(derivative, 0) * (layer.grid / 2) ** derivative / layer.grid**0.5

@@ -46,9 +46,10 @@ def fit_kan(problem: Problem, settings: Settings) -> Fitted:
         ledger=ledger,
     )
     best = search.run(SHAPES if settings.hidden is None else [settings.hidden] * _STARTS)
+    reason = StopReason.CONVERGED
 
     if best is None or (best.loss > CLEAN_LOSS and not ledger.stop_reason):
-        wide = fit_by_descent(
+        wide, wide_reason = fit_by_descent(
             train,
             held,
             settings,
@@ -56,11 +57,12 @@ def fit_kan(problem: Problem, settings: Settings) -> Fitted:
             generator=problem.generator,
             ledger=ledger,
         )
-        best = wide if wide.beats(best) else best
+        if wide.beats(best):
+            best, reason = wide, wide_reason
     assert best is not None
     if best is search.best and (spared_rows or len(train) > _SEARCH_ROWS):
         search.finish(best.kan, _shuffled(problem.train, problem.generator))
-    reason = ledger.stop_reason or StopReason.CONVERGED
+    reason = reason if reason == StopReason.DIVERGED else ledger.stop_reason or reason
     return Fitted(best.kan, Solution(reason, ledger.steps, best.loss, tuple(ledger.history)))
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import math
+from functools import partial
 
 import torch
 from torch import Tensor
@@ -9,12 +10,13 @@ from torch import Tensor
 from feedfwd.nn import KAN
 from feedfwd.recipes.kan_settings import Candidate, Hidden, Ledger, Settings
 from feedfwd.recipes.kan_trial import set_parabolas
-from feedfwd.solvers import Rows, gradient_descent
+from feedfwd.solvers import Rows, StopReason, gradient_descent
 
 _WIDTH = 32
 _BATCH_SIZE = 256
 # Each stage goes on from the last with a finer grid and less smoothing, while validation gains.
-_STAGES = ((3, 3e-3), (6, 1e-4), (12, 3e-6))
+# The smoothing is a prior, so it is divided by the number of rows.
+_STAGES = ((3, 3.0), (6, 0.1), (12, 3e-3))
 _WEIGHT_DECAY = 0.1
 # A skewed column's few far values would leave the rest within one interval.
 _TAIL = 0.01
@@ -29,8 +31,8 @@ def fit_by_descent(
     n_outputs: int,
     generator: torch.Generator,
     ledger: Ledger,
-) -> Candidate:
-    """Train in float32, and return the best stage in float64."""
+) -> tuple[Candidate, StopReason]:
+    """Train in float32, and return the best stage in float64, with how it ended."""
     rows, judged = _single(train), _single(held)
     stages = [(settings.grid or grid, smoothing) for grid, smoothing in _STAGES]
     widths = _widths(settings, train.inputs.shape[1], n_outputs, stages[0][0])
@@ -42,8 +44,7 @@ def fit_by_descent(
             break
         for layer in kan.layers:
             layer.fit_grid(None, grid)
-        weight = smoothing * 1000 / len(rows)
-        gradient_descent(
+        solution = gradient_descent(
             kan,
             rows,
             validation=rows if held is train else judged,
@@ -51,25 +52,30 @@ def fit_by_descent(
             batch_size=_BATCH_SIZE,
             learning_rate=settings.learning_rate,
             weight_decay=_WEIGHT_DECAY,
-            penalty=lambda weight=weight: weight * kan.roughness(),
+            penalty=partial(_roughness, kan, smoothing / len(rows)),
             generator=generator,
             monitor=ledger.new_run(),
+            capture=True,
         )
         found = Candidate.judged(copy.deepcopy(kan).double(), math.nan, held)
         if best is not None and not found.loss < best.loss:
             break
-        best = found
+        best, reason = found, solution.stop_reason
     assert best is not None
-    return best
+    return best, reason
+
+
+def _roughness(kan: KAN, weight: float) -> Tensor:
+    return weight * kan.roughness()
 
 
 def _widths(settings: Settings, n_inputs: int, n_outputs: int, grid: int) -> Hidden:
-    choices = [*([width] for width in range(_WIDTH, 0, -1)), []]
-    for hidden in choices if settings.hidden is None else [settings.hidden]:
+    narrowing: list[Hidden] = [*([width] for width in range(_WIDTH, 0, -1)), []]
+    choices = narrowing if settings.hidden is None else [settings.hidden]
+    for hidden in choices:
         if settings.allows(widths := [n_inputs, *hidden, n_outputs], grid):
             return widths
-    smallest = min(settings.size([n_inputs, *h, n_outputs], grid) for h in (hidden, [1]))
-    needed = smallest if settings.hidden is None else settings.size(widths, grid)
+    needed = min(settings.size([n_inputs, *hidden, n_outputs], grid) for hidden in choices)
     raise ValueError(
         f"max_parameters must be at least {needed} for this table, got {settings.max_parameters}"
     )
@@ -93,18 +99,11 @@ def _start(
     bulk = ordered[[tail, -1 - tail]]
     kan.layers[0].fit_grid(bulk.where(bulk[0] < bulk[1], torch.stack(x.aminmax(dim=0))))
     for layer in kan.layers:
-        set_parabolas(layer, slope=_SLOPE, bend=0.0, generator=generator)
+        set_parabolas(layer, slope=1.0, bend=0.0, generator=generator)
     for layer in kan.layers[1:]:
-        layer.silu_weight.copy_(
-            torch.randn(layer.silu_weight.shape, generator=generator)
-            * _SILU
-            / layer.in_features**0.5
-        )
+        bends = torch.randn(layer.silu_weight.shape, generator=generator)
+        layer.silu_weight.copy_(bends / (2 * layer.in_features**0.5))
     return kan
-
-
-_SLOPE = 1.0
-_SILU = 0.5
 
 
 def _single(rows: Rows) -> Rows:

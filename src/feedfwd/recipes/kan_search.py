@@ -18,7 +18,7 @@ _COARSE_ROWS = 500
 _COARSE_ROUNDS = (5, 10, 15)
 _ROUND_STEPS = 20
 _MAX_GRID = 160
-_MAX_PARAMETERS = 1500
+_CHEAP_PARAMETERS, _MAX_PARAMETERS = 500, 1500
 # Losses on standardised targets: a root mean square error of 3e-7 needs no refining, and one of 3%
 # shows data clean enough for a longer search to pay.
 _EXACT_LOSS = 1e-13
@@ -63,7 +63,7 @@ class Search:
             if start is None or start.loss > 0.8 * best_starts.get(str(hidden), math.inf):
                 continue
             best_starts[str(hidden)] = start.loss
-            found = self._refine(start)
+            found = self._pruned(self._refine(start))
             if found.beats(self.best):
                 self.best = found
         return self.best
@@ -100,6 +100,9 @@ class Search:
         best = self._retrained(start, start.kan.layers[0].grid)
         while (grid := best.kan.layers[0].grid) < (fixed or _MAX_GRID):
             finer = min(2 * grid, fixed or _MAX_GRID)
+            # A small effect may show only on a finer grid, so edges stay while they cost little.
+            if self._settings.size(_widths(best.kan), finer) > _CHEAP_PARAMETERS:
+                best = self._pruned(best)
             if fixed:
                 best = self._retrained(best, finer)
                 continue
@@ -122,10 +125,15 @@ class Search:
     def _retrained(self, candidate: Candidate, grid: int) -> Candidate:
         kan = copy.deepcopy(candidate.kan)
         loss = self._round(kan, self._train, grid, _ROUND_STEPS)
-        if self._settings.hidden is None:
-            # An edge a hundredth the size of the errors cannot be told from none.
-            kan = kan.prune(self._train.inputs, 0.01 * min(loss, 1) ** 0.5)
         return Candidate.judged(kan, loss, self._held)
+
+    def _pruned(self, candidate: Candidate) -> Candidate:
+        """Without the edges no larger than the fit of a few coefficients to the errors would be."""
+        if self._settings.hidden is not None:
+            return candidate
+        chance = (8 * min(candidate.train_loss, 1) / max(len(self._train), 100)) ** 0.5
+        kan = candidate.kan.prune(self._train.inputs, chance)
+        return Candidate.judged(kan, candidate.train_loss, self._held)
 
     def _round(self, kan: KAN, rows: Rows, grid: int, steps: int, *, fresh: bool = False) -> float:
         ledger, before = self._ledger, self._ledger.steps
