@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from feedfwd.tables import hashing
-from feedfwd.tables.hashing import buckets_of, hash_text
+from feedfwd.tables.hashing import WordCounts, buckets_of, hash_text
 
 
 def hashed(*cells, name="text"):
@@ -48,7 +48,14 @@ def test_a_row_does_not_depend_on_its_neighbours(cells):
     for row, cell in enumerate(cells):
         alone = hashed(cell)
         assert (together[[row]] != alone).nnz == 0
-        assert alone.nnz == 0 or np.linalg.norm(alone.data) == pytest.approx(4)
+
+
+def test_rare_words_weigh_more_in_rows_of_equal_length():
+    present = hashed("the cat", "the dog", "the end of it", None)
+    features = WordCounts().after(present[:1]).after(present[1:]).weigh(present)
+    the, cat, pair = features[[0]].toarray()[0, buckets_of(["the", "cat", "the cat"], "text")]
+    assert the < pair < cat
+    np.testing.assert_allclose(features.power(2).sum(1), [16, 16, 16, 0], rtol=1e-5)
 
 
 def test_rows_past_the_first_batch_keep_their_place():

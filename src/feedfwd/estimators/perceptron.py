@@ -209,7 +209,7 @@ class PerceptronClassifier(FittedPerceptron):
         self._columns = earlier.extended(data, self.n_rows_seen_ + data.shape[0])
         if (places := self._columns.places_of(earlier)) is not None:
             self._state = self._state.with_features(places, self._columns.n_features)
-        return self._columns.read(data)
+        return self._columns.read(data, training=True)
 
     def _running_class_weights(self) -> np.ndarray:
         """One weight for each class, from a stream so far. A dict may name classes yet to come."""

@@ -12,7 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from torch import nn
 
 from feedfwd.estimators.base import Labeller
-from feedfwd.estimators.perceptron_inputs import Columns, NumberColumns, TableColumns, as_data
+from feedfwd.estimators.perceptron_inputs import Columns, as_data, columns_from_plain
 from feedfwd.nn import Perceptron
 from feedfwd.recipes.problem import Problem
 from feedfwd.solvers import StopReason
@@ -86,7 +86,7 @@ class FittedPerceptron(Labeller):
         return self._by_class(self.coef_[:, : len(names)], names)
 
     def word_weights(self, words: Sequence[str], *, column: str | None = None) -> pd.DataFrame:
-        """The weights of words, or of pairs such as "not good", in a column of free text."""
+        """What words, or pairs such as "not good", add to the scores of a text of usual length."""
         check_is_fitted(self)
         if column is None and len(self.hashed_columns_) == 1:
             column = self.hashed_columns_[0]
@@ -95,8 +95,10 @@ class FittedPerceptron(Labeller):
                 f"column must be among those of free text, {self.hashed_columns_}, got {column!r}"
             )
         words = [words] if isinstance(words, str) else list(words)
-        places = len(self.encoding_.features) + buckets_of(words, column)
-        return self._by_class(self.coef_[:, places], words)
+        buckets, columns = buckets_of(words, column), self._columns.described()
+        assert columns.words is not None
+        weights = self.coef_[:, len(columns.encoding.features) + buckets]
+        return self._by_class(weights * columns.words.typical_values(buckets), words)
 
     def summary(self) -> str:
         """What happened in training, in a sentence."""
@@ -138,12 +140,8 @@ class FittedPerceptron(Labeller):
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the model to one file. After `feedfwd.load`, `partial_fit` goes on unchanged."""
         check_is_fitted(self)
-        columns = self._columns
         plain = copy.copy(self)
-        plain.__dict__.update(
-            _state=self._state.to_plain(),
-            _columns=columns.encoding if isinstance(columns, TableColumns) else columns.to_plain(),
-        )
+        plain.__dict__.update(_state=self._state.to_plain(), _columns=self._columns.to_plain())
         Labeller.save(plain, path)
 
     @classmethod
@@ -151,15 +149,9 @@ class FittedPerceptron(Labeller):
         model = cls(**state.pop("parameters"))
         model.__dict__.update(state, stop_reason_=StopReason(state["stop_reason_"]))
         model._state = PerceptronState.from_plain(state["_state"])
-        plain = state["_columns"]
-        columns = TableColumns(plain) if isinstance(plain, Encoding) else NumberColumns(**plain)
-        model._set_columns(columns)
-        # The kernels check no bounds, so a file's shapes must agree.
+        model._set_columns(columns_from_plain(state["_columns"]))
         outputs = len(model.classes_) if len(model.classes_) > 2 else 1
-        ranges = getattr(columns, "ranges", None)
-        if model._state.weights.shape != (outputs, columns.n_features + 1) or (
-            ranges is not None and ranges.shape != (3, columns.n_columns)
-        ):
+        if model._state.weights.shape != (outputs, model._columns.n_features + 1):
             raise ValueError("the weights must match the columns and the classes")
         return model
 

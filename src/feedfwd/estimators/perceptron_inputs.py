@@ -4,6 +4,7 @@ Numbers without gaps, dense or sparse, are read where they lie. Anything else is
 every other family, with hashed free text after the encoded features.
 """
 
+import copy
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -19,7 +20,7 @@ from feedfwd.tables.columns import Category, FreeText, Number, describe_column
 from feedfwd.tables.encoding import MAX_LEVELS, Encoding
 from feedfwd.tables.features import Encoder
 from feedfwd.tables.frames import Table, as_table, check_shape, column_names
-from feedfwd.tables.hashing import BUCKETS, hash_text
+from feedfwd.tables.hashing import BUCKETS, WordCounts, hash_text
 
 _OWNER = "PerceptronClassifier"
 # Scores are sums of products of two inputs, which must not overflow.
@@ -136,11 +137,15 @@ class NumberColumns:
         return TableColumns(Encoding(columns=tuple(columns), named=named, spelling=self.spelling))
 
 
-@dataclass(frozen=True)
+@dataclass
 class TableColumns:
     """Columns of any kind. Their features are those of `encoding`, then any hashed text."""
 
     encoding: Encoding
+    words: WordCounts | None = None
+
+    def to_plain(self) -> dict[str, Any]:
+        return {"encoding": self.encoding, "words": self.words and self.words.to_plain()}
 
     @cached_property
     def encoder(self) -> Encoder:
@@ -169,7 +174,8 @@ class TableColumns:
     def described(self) -> Self:
         return self
 
-    def read(self, data: Any) -> Inputs:
+    def read(self, data: Any, *, training: bool = False) -> Inputs:
+        """The features of `data`. Rows for `training` are first added to the counts of words."""
         table = self._select(data)
         rows = torch.from_numpy(self.encoding.read(table))
         if not self.hashed and len(self.encoding.indicators) <= _DENSE_INDICATORS:
@@ -182,11 +188,15 @@ class TableColumns:
             )
         if self.hashed:
             pairs = self.encoding.pairs(table)
-            blocks.append(hash_text([cells for c, cells in pairs if isinstance(c, FreeText)]))
+            present = hash_text([cells for c, cells in pairs if isinstance(c, FreeText)])
+            words = self.words or WordCounts()
+            if training:
+                self.words = words = words.after(present)
+            blocks.append(words.weigh(present))
         return checked(blocks[0] if len(blocks) == 1 else sparse.hstack(blocks, format="csr"))
 
     def extended(self, data: Any, n_rows: int) -> Self:
-        """These columns after more of a stream, which then has had `n_rows`."""
+        """A copy of these columns after more of a stream, which then has had `n_rows`."""
         encoding = self.encoding.extended(self._select(data), rescale=False)
         columns = list(encoding.columns)
         for position, (old, new) in enumerate(zip(self.encoding.columns, columns, strict=True)):
@@ -195,8 +205,8 @@ class TableColumns:
                 kind = describe_column(new.name, pd.Series(new.levels), "none", MAX_LEVELS)
                 columns[position] = kind if isinstance(kind, FreeText) else new
         if tuple(columns) == self.encoding.columns:
-            return self
-        return type(self)(replace(encoding, columns=tuple(columns)))
+            return copy.copy(self)
+        return type(self)(replace(encoding, columns=tuple(columns)), self.words)
 
     def places_of(self, earlier: "TableColumns") -> np.ndarray | None:
         """Where each earlier feature now stands, or -1; None if nothing has moved."""
@@ -215,6 +225,16 @@ class TableColumns:
 Columns = NumberColumns | TableColumns
 
 
+def columns_from_plain(plain: dict[str, Any]) -> Columns:
+    if "encoding" in plain:
+        words = plain["words"] and WordCounts.from_plain(plain["words"])
+        return TableColumns(plain["encoding"], words)
+    columns = NumberColumns(**plain)
+    if columns.ranges is not None and columns.ranges.shape != (3, columns.n_columns):
+        raise ValueError("there must be a range for each column")  # kernels check no bounds
+    return columns
+
+
 def first_rows(data: Any) -> tuple[Columns, Inputs]:
     """The columns of the first rows to learn from, and those rows."""
     numbers = NumberColumns(data.shape[1])
@@ -229,7 +249,7 @@ def first_rows(data: Any) -> tuple[Columns, Inputs]:
             f"{_OWNER} needs a column of numbers, dates, categories or free text, but "
             f"{columns.encoding.names} hold only identifiers"
         )
-    return columns, columns.read(data)
+    return columns, columns.read(data, training=True)
 
 
 def checked(inputs: Inputs) -> Inputs:
