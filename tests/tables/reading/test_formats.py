@@ -81,6 +81,12 @@ def test_workbook(tmp_path):
         read_table(path, sheet="Dta")
 
 
+def test_a_workbook_may_have_numbers_as_text_beside_its_own(tmp_path):
+    table = pd.DataFrame({"own": [1.234], "thousands": ["1.234"], "comma": ["2,5"]})
+    table.to_excel(path := tmp_path / "book.xlsx", index=False)
+    assert read_table(path).iloc[0].tolist() == [1.234, 1234, 2.5]
+
+
 def test_parquet(tmp_path):
     columns = {
         "small": pa.array([1, 2], pa.int8()),

@@ -65,6 +65,7 @@ def test_every_row_and_column_left_out_is_reported(read):
         ("Title\n" + ROWS, ["1", "2", "3"], 3),
         ("% of rooms,b\n1,2\n3,4", ["% of rooms", "b"], 2),
         ("# rooms,b\nx,y\nz,w", ["# rooms", "b"], 2),
+        ("a,b,under 80\na,b,80-89\nc,b,90-99\na,d,80-89", ["1", "2", "3"], 4),
         ("1,5;2,5\n3,5;4,5", ["1", "2"], 2),
         ("1,2,3\n5,3,9", ["1", "2", "3"], 2),
         ("?,2,3\n5,3,9\n1,1,1", ["1", "2", "3"], 3),

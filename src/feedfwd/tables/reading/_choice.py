@@ -120,7 +120,7 @@ def _decimal(
 
     row, text = _example(survey, "number")
     mark, other = (".", ",") if "." in text else (",", ".")
-    if mark == "." and source.delimiter is None:  # a workbook's own numbers
+    if mark == "." and field.position in source.stores_fractions:
         return "."
     decimal = options.decimal or file_style
     # Only a file with semicolons is likely to use a point for thousands.

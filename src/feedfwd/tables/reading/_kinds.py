@@ -56,7 +56,8 @@ def _are_codes(survey: Survey, values: int, filled: int) -> bool:
 
 def _are_labels(survey: Survey) -> bool:
     """Whether words that mostly mean a gap are, with nothing beside them, categories."""
-    return len(survey.labels or ()) > 1 or "None" in (survey.labels or ())
+    words = [word.lower() for word in survey.labels or ()]
+    return len(words) > 1 or "none" in words
 
 
 def _are_identifiers(survey: Survey) -> bool:

@@ -142,6 +142,8 @@ class _Body:
     def header(self) -> _Row | None:
         start = self._top()
         top = self.rows[start]
+        if self._recurs(top):
+            return None
         if labels := list(takewhile(self._is_label, self.rows[start : start + 3])):
             # Group names above the header, and units below it, repeat or have blanks.
             fitting = [row for row in labels if max(row.filled) < self.width] or labels
@@ -215,13 +217,20 @@ class _Body:
     def _is_numpy_header(self, row: _Row) -> bool:
         return self.valued >= self.used and not row.cells[0].startswith("# of ")
 
+    def _recurs(self, row: _Row) -> bool:
+        """Whether most of the words of `row` are categories, which other rows have too."""
+        recurring = {i for other in self._unlike(row) for i in _same(row, other)}
+        return 2 * len(recurring) > len(row.filled)
+
+    def _unlike(self, row: _Row) -> list[_Row]:
+        """The rows below `row`, but for repeats of it and other headers."""
+        below = (other for other in self.rows if other.number > row.number)
+        return [other for other in below if other.cells != row.cells and not self._is_label(other)]
+
     def _names_columns(self, row: _Row, below: list[_Row]) -> bool:
         """Whether a first row is a header, though it is not plainly words above numbers."""
         if not row.values & self.valued:
-            recurring = {
-                i for other in below if other.cells != row.cells for i in _same(row, other)
-            }
-            return 2 * len(recurring) <= len(row.filled) and not (self.valued and recurring)
+            return not (self.valued and any(_same(row, other) for other in self._unlike(row)))
         if row.words & self.valued:  # id,2019,2020
             return len(set(row.cells)) >= len(row.filled)
         # Years or wavelengths; or 0,1,2 above anything but small whole numbers.

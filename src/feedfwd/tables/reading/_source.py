@@ -16,10 +16,12 @@ class Source(ABC):
     Attributes:
         delimiter: What separates cells, if the file is text.
         has_types: Whether the format gives each column a type.
+        stores_fractions: The positions at which the file holds fractions as numbers, not as text.
     """
 
     delimiter: str | None = None
     has_types = False
+    stores_fractions: Collection[int] = ()
 
     @property
     @abstractmethod

@@ -28,6 +28,11 @@ class Workbook(Grid):
                 self._rows = sheet.to_python(skip_empty_area=False)
         except calamine.CalamineError as error:
             raise ValueError(f"the file is an archive or a damaged workbook ({error})") from error
+        self.stores_fractions = {
+            position
+            for position, cells in enumerate(zip(*self._rows, strict=True))
+            if any(isinstance(cell, float) and cell % 1 for cell in cells)
+        }
         self._sheet = f"sheet {sheet.name!r}"
         self._rivals = len(names) - 1 if options.sheet is None else 0
 
