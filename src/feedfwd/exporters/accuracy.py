@@ -42,7 +42,7 @@ class Accuracy:
         )
         if self.changed_labels is None:
             return text
-        return f"{text}, and the label changes in {self.changed_labels:,}"
+        return f"{text}, and {self.changed_labels or 'none'} of the labels change"
 
 
 def measure(pipeline: Pipeline, model: Any, X: Any = None) -> Accuracy:

@@ -73,8 +73,8 @@ class Files:
     def _manual(self, accuracy: Accuracy | None) -> Iterator[str]:
         pipeline = self._pipeline
         yield ""
-        yield f"A fitted {pipeline.estimator}, in C99. Link with -lm. It allocates nothing and keeps"
-        yield "no state, so threads may share it."
+        yield f"A fitted {pipeline.estimator}, in C99. Link with -lm."
+        yield "It allocates nothing and keeps no state, so threads may share it."
 
         yield from ("", "Columns")
         for position, (column, meaning) in enumerate(describe_columns(pipeline)):

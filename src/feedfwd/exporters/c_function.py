@@ -16,7 +16,7 @@ from feedfwd.exporters.graph import Value, steps
 
 _ALWAYS_STORED = ("concatenate", "dense", "sum", "max")
 _NEVER_STORED = ("rows", "constant", "reshape", "take")
-# Inputs that a dense layer adds to its sums in one pass over them.
+# Inputs that a dense layer adds to its sums in one pass over them. Eight is no faster.
 _TERMS = 4
 
 
@@ -104,14 +104,14 @@ class Function:
         n_inputs, n_outputs = weights.shape[-2:]
         whole = n_inputs - n_inputs % _TERMS
 
+        def product(source: Index, output: Index) -> str:
+            return f"{self._read(x, source)} * {self._read(weights, source + output)}"
+
         def network(which: Index) -> str:
             def each_output(assignment: str, inputs: list[str]) -> str:
                 def statement(output: Index) -> str:
-                    terms = [
-                        f"{self._read(x, (*which, k))} * {self._read(weights, (*which, k, *output))}"
-                        for k in inputs
-                    ] or [self._read(bias, which + output)]
-                    total = "\n    + ".join(terms)
+                    terms = [product((*which, k), output) for k in inputs]
+                    total = "\n    + ".join(terms) or self._read(bias, which + output)
                     return f"{self._read(value, which + output)} {assignment} {total};"
 
                 return c.for_each([n_outputs], statement, outer=1)
