@@ -15,7 +15,7 @@ from feedfwd.tables.reading import _decoding, _text
 
 WORDS = ["red", "None", "NA", "New York", "a,b", "x;y", 'say "hi"', "two\nlines", "20 °C or so"]
 CELLS = {
-    "whole": st.integers(-90, 10**7),
+    "whole": st.integers(-90, 5 * 10**6),  # no number that would mark a gap
     "decimal": st.integers(-9000, 10**9).map(lambda n: n / 100),
     "percent": st.integers(0, 2000).map(lambda n: n / 1000),
     "date": st.dates(dt.date(1970, 1, 1), dt.date(2060, 1, 1)),

@@ -31,6 +31,11 @@ def test_encodings(read, encoding, name):
     assert read(f"{name},y\r\n1,2\r\n".encode(encoding)).to_dict("list") == {name: [1], "y": [2]}
 
 
+def test_one_chinese_name_among_english_text(read):
+    text = "温度,remark\n" + "1,nothing to report from the station\n" * 50
+    assert list(read(text.encode("gbk"))) == ["温度", "remark"]
+
+
 def test_the_first_accent_may_come_late(read):
     text = "x,y\n" + "1,Paris\n" * 30_000 + "2,Zürich\n"
     assert read(text.encode("cp1252"))["y"].iloc[-1] == "Zürich"

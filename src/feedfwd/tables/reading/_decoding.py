@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 from collections.abc import Iterable, Iterator
 from itertools import chain, repeat
 from typing import IO
@@ -13,6 +14,7 @@ FIRST_BLOCK = 2**15
 
 _ENCODINGS = ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "gb18030", "cp1252"]
 _SAMPLE = 2**16
+_WORD = re.compile(rb"[^\s,;]+")
 
 
 class Decoder:
@@ -75,7 +77,10 @@ def _detect(chunk: bytes) -> str:
     import chardet
 
     start = next(i for i in range(0, len(chunk), _SAMPLE) if not _is_plain(chunk[i : i + _SAMPLE]))
-    found = chardet.detect(chunk[start : start + 2 * _SAMPLE], include_encodings=_ENCODINGS)
+    sample = chunk[start : start + 2 * _SAMPLE]
+    if b"\0" not in sample:  # English around a few Chinese names would pass for Windows-1252
+        sample = b"".join(word + b"\n" for word in _WORD.findall(sample) if not word.isascii())
+    found = chardet.detect(sample, include_encodings=_ENCODINGS)
     if found["encoding"] is None:
         raise ValueError(
             f"a table must be text, a workbook or Parquet, got {found['mime_type']} "
