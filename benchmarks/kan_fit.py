@@ -13,6 +13,7 @@ from scipy import special
 
 import feedfwd as ff
 from feedfwd.estimators.kan import ExtrapolationWarning
+from feedfwd.solvers._residuals import derivatives
 
 
 def toy(x, y):
@@ -115,6 +116,29 @@ def pykan(args):
     print(f"pykan [2, 1, 1]: RMSE {error:.1e} in {seconds:.1f} s")
 
 
+def poisson(args):
+    """u = sin(pi x) sin(pi y^2) on [-1, 1]^2, from its Laplacian and its zero boundary."""
+
+    def equation(u, point):
+        x, y = torch.pi * point
+        square = y**2 / torch.pi
+        source = 2 * torch.pi * square.cos() - (torch.pi**2 + 4 * y**2) * square.sin()
+        return derivatives(u, point).laplacian - x.sin() * source
+
+    line = torch.linspace(-1, 1, 41, dtype=torch.float64)
+    points = torch.cartesian_prod(line, line)
+    terms = [(equation, points), (lambda u, x: 30 * u(x), points[points.abs().amax(1) == 1])]
+    for seed in range(args.seeds):
+        generator = torch.Generator().manual_seed(seed)
+        kan = ff.nn.KAN([2, 6, 1], 8, order=7, generator=generator).double()
+        solution, seconds = timed(ff.solvers.minimize_residuals, kan, terms, steps=100)
+        x = torch.rand(10_000, 2, generator=generator, dtype=torch.float64) * 2 - 1
+        truth = (torch.pi * x[:, 0]).sin() * (torch.pi * x[:, 1] ** 2).sin()
+        with torch.no_grad():
+            error = (kan(x)[:, 0] - truth).square().mean()
+        print(f"Poisson, seed {seed}: MSE {error:.1e} in {seconds:.1f} s, {solution.steps} steps")
+
+
 def real_tables(args):
     peer, ratios = recorded(args.data, "sklearn_mlp"), []
     warnings.simplefilter("ignore", ExtrapolationWarning)
@@ -130,7 +154,7 @@ def real_tables(args):
     print(f"error / scikit-learn's MLP, geometric mean: {geometric_mean(ratios):.3f}")
 
 
-PARTS = {part.__name__: part for part in (narrow, pykan, default, deep, noisy, functions)}
+PARTS = {part.__name__: part for part in (narrow, pykan, default, deep, noisy, functions, poisson)}
 PARTS |= {"tables": real_tables}
 
 if __name__ == "__main__":

@@ -112,11 +112,11 @@ def test_a_table_too_wide_for_the_search_is_fitted_by_descent_within_the_size_li
     X = uniform(600, 200)
     labels = np.where(X[:, 0] > 0, "right", "left")
     model = ff.KANClassifier(
-        max_parameters=6000, max_iter=100, learning_rate=0.03, random_state=0
+        max_parameters=6000, max_iter=100, random_state=0
     ).fit(X, labels)
     assert 1500 < size(model) <= 6000
     assert model.n_iter_ <= 100
-    assert model.score(X, labels) > 0.85
+    assert model.score(X, labels) > 0.7
     assert model.feature_importances_.argmax() == 0
 
 

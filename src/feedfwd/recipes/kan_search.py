@@ -2,7 +2,9 @@
 
 import copy
 import math
+from collections import defaultdict
 from collections.abc import Iterable
+from dataclasses import replace
 
 import torch
 
@@ -17,6 +19,8 @@ _COARSE_GRID = 5
 _COARSE_ROWS = 500
 _COARSE_ROUNDS = (5, 10, 15)
 _ROUND_STEPS = 20
+# Once this many starts have reached a shape's lowest loss, a lower one is unlikely.
+_AGREEING_STARTS = 5
 _MAX_GRID = 160
 _CHEAP_PARAMETERS, _MAX_PARAMETERS = 500, 1500
 # Losses on standardised targets: a root mean square error of 3e-7 needs no refining, and one of 3%
@@ -55,17 +59,24 @@ class Search:
 
     def run(self, shapes: Iterable[Hidden]) -> Candidate | None:
         """Try one start for each of `shapes`, until a fit is exact. None if none is affordable."""
-        best_starts: dict[str, float] = {}
+        tried: defaultdict[str, list[float]] = defaultdict(list)
         for hidden in shapes:
             if self.best is not None and (_is_exact(self.best) or self._ledger.stop_reason):
                 break
-            start = self._start(hidden)
-            if start is None or start.loss > 0.8 * best_starts.get(str(hidden), math.inf):
+            losses = tried[str(hidden)]
+            lowest = min(losses, default=math.inf)
+            if sum(loss <= 1.03 * lowest for loss in losses) >= _AGREEING_STARTS:
                 continue
-            best_starts[str(hidden)] = start.loss
+            if (start := self._start(hidden)) is None:
+                continue
+            losses.append(start.loss)
+            if start.loss > 0.8 * lowest:
+                continue
             found = self._pruned(self._refine(start))
             if found.beats(self.best):
                 self.best = found
+        if self.best is not None and self._settings.hidden is None:
+            self.best = self._simplified(self.best)
         return self.best
 
     def finish(self, kan: KAN, rows: Rows) -> None:
@@ -135,6 +146,14 @@ class Search:
         kan = candidate.kan.prune(self._train.inputs, chance)
         return Candidate.judged(kan, candidate.train_loss, self._held)
 
+    def _simplified(self, candidate: Candidate) -> Candidate:
+        """Without the edges smaller than the errors, unless validation misses them."""
+        kan = candidate.kan.prune(self._train.inputs, min(candidate.train_loss**0.5, 0.1))
+        if _edges(kan) == _edges(candidate.kan) or self._ledger.stop_reason:
+            return candidate
+        simpler = self._retrained(replace(candidate, kan=kan), kan.layers[0].grid)
+        return candidate if candidate.beats(simpler) and not _is_exact(simpler) else simpler
+
     def _round(self, kan: KAN, rows: Rows, grid: int, steps: int, *, fresh: bool = False) -> float:
         ledger, before = self._ledger, self._ledger.steps
         loss = train_round(kan, rows, grid=grid, steps=steps, fresh=fresh, monitor=ledger.new_run())
@@ -166,3 +185,7 @@ def _is_exact(found: Candidate) -> bool:
 
 def _widths(kan: KAN) -> Hidden:
     return [kan.layers[0].in_features, *kan.nodes]
+
+
+def _edges(pruned: KAN) -> int:
+    return sum(int(layer.mask.sum()) for layer in pruned.layers)

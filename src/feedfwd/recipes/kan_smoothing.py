@@ -8,6 +8,7 @@ drawn to zero, ready to be pruned.
 """
 
 import math
+from typing import NamedTuple
 
 import torch
 from torch import Tensor
@@ -16,26 +17,30 @@ from feedfwd.nn import KAN, KANLayer
 from feedfwd.nn._kan import differences
 from feedfwd.solvers import Rows
 
-# S sums the squared derivatives up to this one, as a Matérn prior does. Four makes a cubic spline
-# cross a gap in the data as one cubic; lower ones bend it there.
-_DERIVATIVE = 4
 # The loss has a curvature near 1, so this precision already pins a coefficient. Stopping here keeps
 # the normal equations well conditioned, and lets an idle edge return if the noise falls.
 _MAX_PRECISION = 1e2
 
 
-class Smoothing:
-    """The `penalty` for `levenberg_marquardt` on a KAN whose SiLU weights are frozen.
+class Prior(NamedTuple):
+    """S sums the squared derivatives up to `derivative`, as a Matérn prior does.
 
-    Args:
-        length: How far, on a grid from -1 to 1, a curve is expected to run before it turns.
+    From four up, a cubic spline crosses a gap in the data without bending. `reach` is how far, on
+    a grid from -1 to 1, a curve is expected to run before it turns.
     """
 
-    def __init__(self, kan: KAN, rows: Rows, length: float) -> None:
+    derivative: int
+    reach: float
+
+
+class Smoothing:
+    """The `penalty` for `levenberg_marquardt` on a KAN whose SiLU weights are frozen."""
+
+    def __init__(self, kan: KAN, rows: Rows, prior: Prior) -> None:
         self._layers: list[_LayerPrior] = []
         self._size = 0
         for layer in kan.layers:
-            self._layers.append(_LayerPrior(layer, self._size, length))
+            self._layers.append(_LayerPrior(layer, self._size, prior))
             self._size += layer.coefficients.numel() + layer.bias.numel()
         self._rows = rows
         self._matrix: Tensor | None = None
@@ -43,8 +48,8 @@ class Smoothing:
 
     def __call__(self, curvature: Tensor, loss: float) -> Tensor:
         if self._matrix is None:
-            for prior in self._layers:
-                prior.guess(self._noise(loss))
+            for layer in self._layers:
+                layer.guess(self._noise(loss))
             self._matrix = self._assemble(curvature)
         posterior = curvature + self._matrix
         posterior.diagonal().add_(1e-14 * curvature.diagonal().mean())
@@ -52,8 +57,8 @@ class Smoothing:
         if not failed:
             determined = (torch.cholesky_inverse(factor) * curvature).sum(1)
             self._freedom = float(determined.sum())
-            for prior in self._layers:
-                prior.update(self._noise(loss), determined)
+            for layer in self._layers:
+                layer.update(self._noise(loss), determined)
             self._matrix = self._assemble(curvature)
         return self._matrix
 
@@ -64,22 +69,22 @@ class Smoothing:
 
     def _assemble(self, like: Tensor) -> Tensor:
         matrix = torch.zeros_like(like)
-        for prior in self._layers:
-            blocks = prior.modes.T @ (prior.precisions[..., None] * prior.modes)
-            matrix[prior.places[..., None], prior.places[..., None, :]] = blocks
+        for layer in self._layers:
+            blocks = layer.modes.T @ (layer.precisions[..., None] * layer.modes)
+            matrix[layer.places[..., None], layer.places[..., None, :]] = blocks
         return matrix
 
 
 class _LayerPrior:
     """The strengths of one layer's edges, with S as its `modes` and their stiffness."""
 
-    def __init__(self, layer: KANLayer, offset: int, length: float) -> None:
+    def __init__(self, layer: KANLayer, offset: int, prior: Prior) -> None:
         self._coefficients = layer.coefficients.detach().transpose(1, 2)  # (in, out, basis)
         places = torch.arange(layer.coefficients.numel(), device=layer.coefficients.device)
         self.places = offset + places.view_as(layer.coefficients).transpose(1, 2)
         terms = [
-            math.comb(_DERIVATIVE, k) ** 0.5 * length**k * differences(layer, k)
-            for k in range(_DERIVATIVE + 1)
+            math.comb(prior.derivative, k) ** 0.5 * prior.reach**k * differences(layer, k)
+            for k in range(prior.derivative + 1)
         ]
         # S itself spans too many orders of magnitude to be decomposed accurately.
         _, roots, self.modes = torch.linalg.svd(torch.cat(terms), full_matrices=False)

@@ -10,19 +10,21 @@ import torch
 from torch import Tensor
 
 from feedfwd.functional.bases import Basis
+from feedfwd.functional.losses import mean_loss
 from feedfwd.nn import KAN, KANLayer
 from feedfwd.recipes.kan_settings import Hidden
-from feedfwd.recipes.kan_smoothing import Smoothing
+from feedfwd.recipes.kan_smoothing import Prior, Smoothing
 from feedfwd.solvers import Monitor, Rows, levenberg_marquardt
 
 # Room around the values seen, so that a new row just beyond them meets the curve and not the line
 # that continues it. Hidden values have thin tails, where new rows overshoot by a few percent.
-MARGIN = 0.04
+_MARGIN = 0.08
 # A start's last layer is small, so that the first steps shape it before it misleads the others.
 _LAST_LAYER_SCALE = 0.4
-# How far the smoothing expects a curve to run before it turns, on a grid from -1 to 1. The shorter
-# doubles the share of starts that succeed; the longer extrapolates three times as well.
-_FRESH_LENGTH, _SETTLED_LENGTH = 0.3, 1.0
+# A short reach doubles the share of starts that succeed. After that, a longer one extrapolates
+# three times as well, and on the fine grids that only clean data reaches, a smoother one again.
+_FRESH, _SETTLED, _FINE = Prior(4, reach=0.3), Prior(4, reach=1.0), Prior(6, reach=0.5)
+_FINE_GRID = 40
 # A round ends once a step gains under 1% of the loss: a finer grid or another start gains more.
 _TOLERANCE = 1e-2
 
@@ -70,22 +72,30 @@ def train_round(
     `kan` is float64 and its SiLU weights are zero, as `random_start` leaves them. `fresh` says
     that it is still far from a fit.
     """
-    kan.fit_grid(rows.inputs, grid, margin=MARGIN)
+    kan.fit_grid(rows.inputs, grid, margin=_MARGIN)
     _rescale_hidden_nodes(kan)
     for layer in kan.layers:
         layer.silu_weight.requires_grad_(False)
+    settled = _FINE if kan.layers[0].grid >= _FINE_GRID else _SETTLED
     solution = levenberg_marquardt(
         kan,
         rows,
         steps=steps,
-        penalty=Smoothing(kan, rows, _FRESH_LENGTH if fresh else _SETTLED_LENGTH),
+        penalty=Smoothing(kan, rows, _FRESH if fresh else settled),
         tolerance=_TOLERANCE,
         target_loss=1e-24,
-        damping=1e-2 if fresh else 1e-5,
+        damping=1e-2 if fresh else _settled_damping(kan, rows),
         monitor=monitor,
     )
     kan.requires_grad_()
     return solution.loss
+
+
+@torch.no_grad()
+def _settled_damping(kan: KAN, rows: Rows) -> float:
+    """Falls with the loss, as the smoothing does, or it would freeze what only that determines."""
+    sample = rows[:500]
+    return min(max(float(mean_loss(kan(sample.inputs), sample.targets)) / 10, 1e-14), 1e-5)
 
 
 @torch.no_grad()
