@@ -4,6 +4,7 @@ scikit-learn's L-BFGS, and with --data real tables beside recorded peers.
     python benchmarks/shallow.py [--data DIR] [--only puzzles smooth tables]
 """
 
+import gc
 import itertools
 import warnings
 from functools import partial
@@ -32,6 +33,7 @@ def puzzles(given):
         y = X.sum(1) % 2
         models = [ff.ShallowClassifier(hidden=bits, random_state=seed) for seed in range(100)]
         models[0].fit(X, y)
+        gc.collect()  # or one fit pays for the sweep that importing torch has made due
         seconds = [timed(model.fit, X, y)[1] for model in models]
         print(
             f"{bits}-bit parity, {bits} units: {sum(m.score(X, y) == 1 for m in models)} of 100 "

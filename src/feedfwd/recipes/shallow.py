@@ -44,7 +44,7 @@ def fit_shallow(problem: Problem, settings: Settings) -> tuple[Fitted, int]:
     plan = _Plan(problem, settings)
     best, starts = None, 0
     while best is None or not (starts == plan.starts or plan.solved_by(best.module)):
-        fitted = plan.attempt()
+        fitted = plan.attempt(bumps=starts % 2 == 1)
         starts += 1
         if best is None or fitted.solution.loss < best.solution.loss:
             best = fitted
@@ -92,7 +92,7 @@ class _Plan:
     def _default_starts(self) -> int:
         """Local minima trouble narrow networks: from 11 units on, one start is made.
 
-        A start solves XOR with 2 units three times in four, and 4-bit parity with 4 one in four.
+        A plain start solves XOR with 2 units 3 times in 4, and 4-bit parity with 4 units 1 in 3.
         """
         affordable = min(max(4000 // len(self._problem.train), 4), 32)
         if not self._uses_lm:
@@ -107,7 +107,7 @@ class _Plan:
             return bool((class_logits(outputs).argmax(-1) == rows.targets).all())
         return float((outputs - rows.targets).square().mean()) <= _EXACT
 
-    def attempt(self) -> Fitted:
+    def attempt(self, *, bumps: bool) -> Fitted:
         """Train one network from new random weights."""
         problem = self._problem
         module = MLP(
@@ -120,22 +120,31 @@ class _Plan:
             generator=problem.generator,
         )
         if self._uses_lm:
-            self._spread_units(module)
+            self._spread_units(module, bumps)
         module.to(problem.train.inputs)
         if not self._uses_lm:
             return Fitted(module, self._back_propagate(module))
         return Fitted(module, (self._classify if self._classifies else self._regress)(module))
 
     @torch.no_grad()
-    def _spread_units(self, module: MLP) -> None:
-        """Give each unit a random direction, and a bend somewhere within standardised rows."""
-        steepness, reach = (0.6, 0.6) if self._classifies else (1.0, 1.5)
+    def _spread_units(self, module: MLP, bumps: bool) -> None:
+        """Give each unit a random direction, and a bend somewhere within standardised rows.
+
+        With `bumps`, units come in parallel pairs whose difference is a bump. Lone units seldom
+        find that shape, and so every other start offers it.
+        """
+        steepness, reach = (1.0, 1.0) if bumps else (0.6, 0.6) if self._classifies else (1.0, 1.5)
         if module.activation == "sigmoid":  # half as steep as tanh
             steepness, reach = 2 * steepness, 2 * reach
         weight, bias = module.body[0].parameters()
         weight.normal_(generator=self._problem.generator)
         weight.mul_(steepness / weight.norm(dim=1, keepdim=True))
         bias.uniform_(-reach, reach, generator=self._problem.generator)
+        if bumps:
+            first, second = slice(0, len(bias) - 1, 2), slice(1, None, 2)
+            bias[first] = (reach + bias[first].abs()) / 2
+            weight[second], bias[second] = weight[first], -bias[first]
+            module.linear.weight[:, second] = -module.linear.weight[:, first]
 
     def _classify(self, module: MLP) -> Solution:
         n_rows = len(self._train)
@@ -156,12 +165,12 @@ class _Plan:
         solve = partial(
             variable_projection, module, target_loss=_EXACT**2, monitor=self._problem.monitor
         )
-        enough = max(4 * self._size, 256)
+        enough = max(4 * self._size, 300)
         if len(train) < 1.5 * enough or steps < 10:
             return solve(train, validation=self._validation, steps=steps)
         order = torch.randperm(len(train), generator=self._problem.generator)
         sample = train[order[:enough].to(train.inputs.device)]
-        early = solve(sample, steps=min(steps * 2 // 3, 30)).history
+        early = solve(sample, steps=min(steps * 3 // 4, 30)).history
         late = solve(train, validation=self._validation, steps=steps - len(early), damping=1e-4)
         history = [
             p._replace(step=i + 1, max_steps=steps) for i, p in enumerate(early + late.history)
