@@ -83,9 +83,9 @@ def kept_megabytes(layer, x):
 
 def table(title, shapes, seconds, *, training=True):
     print(f"\n{title}\nbatch, in, out, grid       ms: ours    inkan Gaussian  ratio   MB kept")
-    torch.compiler.reset()  # inkan compiles its bases, and torch stops after eight variants
     ratios = []
     for batch, inputs, outputs, grid in shapes:
+        torch.compiler.reset()  # so that inkan's bases are compiled for this very shape
         layers = [kind(inputs, outputs, grid) for kind in (KANLayer, inkan.KANLayer, GaussianLayer)]
         x = (2 * torch.rand(batch, inputs) - 1).requires_grad_(training)
         if training:

@@ -74,6 +74,16 @@ def test_strided_tensors_and_inputs_on_the_knots():
     assert_close(value_and_gradients(kan, tensors), value_and_gradients(plain_kan, tensors))
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float64])
+def test_the_kernels_silu_is_torchs_at_every_size(dtype):
+    _, coefficients, silu_weight, bias, low, high = arguments(1, 1, 1, dtype=dtype)
+    sizes = torch.logspace(-30, 30, 2000, dtype=dtype)
+    x = torch.cat([-sizes, sizes, torch.linspace(-800, 800, 16001)])[:, None]
+    y = kan(x, 0 * coefficients, silu_weight**0, 0 * bias, low, high, **CUBIC)
+    eps = torch.finfo(dtype).eps
+    assert_close(y, torch.nn.functional.silu(x), rtol=4 * eps, atol=eps / 10)
+
+
 def test_the_number_of_threads_changes_no_bit(threads):
     tensors = arguments(700, 50, 37, dtype=torch.float32)
     threads(1)

@@ -9,6 +9,7 @@ Threads share out the rows going forward and the inputs going backward. No sum i
 them, so the result does not depend on their number.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -19,6 +20,7 @@ from torch import Tensor
 from feedfwd._kernels.jit import kernel
 from feedfwd._kernels.lanes import (
     clamp,
+    exp2,
     floor,
     lane_count,
     lane_numbers,
@@ -32,7 +34,7 @@ from feedfwd._kernels.lanes import (
 from feedfwd._kernels.torch_threads import split_over_torch_threads
 
 # numba's cache notices changes to this file only, so a test holds this equal to that of lanes.py.
-LANES_CHECKSUM = 1531944403
+LANES_CHECKSUM = 3815912689
 
 # A line for each row fills half of a 32 KB cache. With 512, 256 x 256 was 13% slower at grid 5.
 _ROWS = 256
@@ -67,7 +69,7 @@ def forward(
 ) -> Tensor:
     """`functional.kan.kan` with splines, for a matrix `x` and contiguous tensors of one type."""
     y = x.new_empty(x.shape[0], bias.shape[0])
-    arrays = [t.numpy() for t in (x, x.sigmoid(), low, high, coefficients, silu_weight, bias, y)]
+    arrays = [t.numpy() for t in (x, low, high, coefficients, silu_weight, bias, y)]
     terms = (0,) * (order + 2)
     split_over_torch_threads(
         lambda start, stop: _forward(*arrays, terms, start, stop),
@@ -95,7 +97,7 @@ def backward(
         torch.empty_like(silu_weight) if for_weights else x.new_empty(0, 0),
         x.new_empty(dy.shape[1] if for_weights else 0),
     ]
-    tensors = x, x.sigmoid(), low, high, coefficients, silu_weight, dy, *gradients
+    tensors = x, low, high, coefficients, silu_weight, dy, *gradients
     arrays = [t.numpy() for t in tensors]
     terms = (0,) * (order + 2)
     work = (2 * len(terms) * x.shape[0] + _WORK_PER_WEIGHT * coefficients.shape[1]) * dy.shape[1]
@@ -110,7 +112,6 @@ def backward(
 @kernel()
 def _forward(
     x: ndarray,
-    sigmoid: ndarray,
     low: ndarray,
     high: ndarray,
     coefficients: ndarray,
@@ -133,9 +134,7 @@ def _forward(
                 store(lines, column * height + row * lanes, lanes, line)
         for left in range(0, x.shape[1], lanes):
             width = min(lanes, x.shape[1] - left)
-            runs, rows, values, _ = _sort(
-                x, sigmoid, low, high, grid, terms, top, height, left, width
-            )
+            runs, rows, values, _ = _sort(x, low, high, grid, terms, top, height, left, width)
             stride = values.shape[1]
             for band_start in range(0, outputs, band):
                 for run in range(len(runs)):
@@ -159,7 +158,6 @@ def _forward(
 @kernel()
 def _backward(
     x: ndarray,
-    sigmoid: ndarray,
     low: ndarray,
     high: ndarray,
     coefficients: ndarray,
@@ -190,9 +188,7 @@ def _backward(
                 store(d_bias, column, count, column_sum + load(d_bias, column, count if top else 0))
         for left in range(start, stop, lanes):
             width = min(lanes, stop - left)
-            runs, rows, values, slopes = _sort(
-                x, sigmoid, low, high, grid, terms, top, height, left, width
-            )
+            runs, rows, values, slopes = _sort(x, low, high, grid, terms, top, height, left, width)
             stride = values.shape[1]
             if d_silu.size and top == 0:
                 _clear(d_coefficients, left * n_basis * outputs, width * n_basis * outputs)
@@ -230,7 +226,6 @@ def _backward(
 @kernel()
 def _sort(
     x: ndarray,
-    sigmoid: ndarray,
     low: ndarray,
     high: ndarray,
     grid: int,
@@ -277,14 +272,14 @@ def _sort(
             bucket = np.uint32(slopes[1, element])
             slot = counts[bucket]
             counts[bucket], rows[slot], values[0, slot] = slot + 1, row, slopes[0, element]
-            values[1, slot], values[2, slot] = x[source], sigmoid[source]
+            values[1, slot] = x[source]
     _evaluate(values, slopes, n_slots, terms)
     return _Sorted(runs[:n_runs], rows, values, slopes)
 
 
 @_helper
 def _evaluate(values: ndarray, slopes: ndarray, n_slots: int, terms: Terms) -> None:
-    """Fill in `_Sorted`, given in `values` each position from its interval, `x` and its sigmoid.
+    """Fill in `_Sorted`, given in `values` each position from its interval, and `x`.
 
     The recursion is that of `functional.bases.nonzero_splines`.
     """
@@ -292,8 +287,9 @@ def _evaluate(values: ndarray, slopes: ndarray, n_slots: int, terms: Terms) -> N
     zero = load(values, 0, 0)
     for slot in range(0, n_slots, lanes):
         position = load(values, slot, n_slots - slot)
-        sigmoid = load(values, 2 * stride + slot, n_slots - slot)
-        silu = load(values, stride + slot, n_slots - slot) * sigmoid
+        x = load(values, stride + slot, n_slots - slot)
+        sigmoid = (zero + 1) / (exp2(x * -math.log2(math.e)) + 1)
+        silu = x * sigmoid
         store(values, (order + 1) * stride + slot, lanes, silu)
         store(slopes, (order + 1) * stride + slot, lanes, silu - silu * sigmoid + sigmoid)
         offset, splines = clamp(position, 1), repeat(zero + 1, terms)

@@ -8,6 +8,7 @@ another `Lanes` or a number on the right.
 Arrays must be contiguous, `at` counts their elements as if flat, and nothing checks bounds.
 """
 
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
@@ -135,12 +136,33 @@ def clamp(_: Any, lanes: Any, limit: Any) -> Intrinsic:
     """Each lane brought into [0, limit]. NaN becomes 0."""
 
     def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        line, high = args[0], _broadcast(builder, args[1], lanes)
-        for comparison, bound in ((">", lanes.vector(None)), ("<", high)):
-            line = builder.select(builder.fcmp_ordered(comparison, line, bound), line, bound)
-        return line
+        return _clamp(builder, args[0], lanes.vector(None), _broadcast(builder, args[1], lanes))
 
     return lanes(lanes, lanes.dtype), emit
+
+
+@intrinsic
+def exp2(_: Any, lanes: Any) -> Intrinsic:
+    """Two to the power of each lane, to a few rounding errors; LLVM's own is not vectorised."""
+    # The exponent's place and offset, and a degree at which the series has converged.
+    place, offset, degree = (23, 127, 7) if lanes.dtype == types.float32 else (52, 1023, 13)
+    integers = ir.VectorType(ir.IntType(lanes.dtype.bitwidth), lanes.count)
+
+    def emit(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        def constant(value: float, vector: Any = lanes.vector) -> Any:
+            return vector([value] * lanes.count)
+
+        power = _clamp(builder, args[0], constant(-offset), constant(offset + 1))
+        whole = _call(builder, f"llvm.rint.{lanes.suffix}", lanes.vector, [power])
+        fraction, series = builder.fsub(power, whole), constant(0)
+        for k in range(degree, -1, -1):
+            term = [series, fraction, constant(math.log(2) ** k / math.factorial(k))]
+            series = _call(builder, f"llvm.fmuladd.{lanes.suffix}", lanes.vector, term)
+        exponent = builder.fptosi(builder.fadd(whole, constant(offset)), integers)
+        scale = builder.bitcast(builder.shl(exponent, constant(place, integers)), lanes.vector)
+        return builder.fmul(series, scale)
+
+    return lanes(lanes), emit
 
 
 @intrinsic
@@ -183,6 +205,12 @@ def _broadcast(builder: Any, value: Any, lanes: Lanes) -> Any:
     empty = ir.VectorType(value.type, lanes.count)(None)
     first = builder.insert_element(empty, value, cgutils.int32_t(0))
     return builder.shuffle_vector(first, empty, ir.VectorType(cgutils.int32_t, lanes.count)(None))
+
+
+def _clamp(builder: Any, line: Any, low: Any, high: Any) -> Any:
+    for comparison, bound in ((">", low), ("<", high)):
+        line = builder.select(builder.fcmp_ordered(comparison, line, bound), line, bound)
+    return line
 
 
 def _if_whole(builder: Any, count: Any, lanes: Lanes) -> Any:
