@@ -55,7 +55,7 @@ class MLPEnsemble(Storable):
         for layer, (fan_in, width) in enumerate(pairwise(widths)):
             weight = torch.empty(members, fan_in, width).normal_(generator=generator)
             bias = torch.empty(members, 1, width).uniform_(-1, 1, generator=generator)
-            self.weights.append(weight / fan_in**0.5)
+            self.weights.append(weight * (2 / fan_in) ** 0.5)
             self.biases.append(bias * (0.1 if layer else 0.5))
         self.weights.append(torch.zeros(members, widths[-1], out_features))
         self.biases.append(torch.zeros(members, 1, out_features))

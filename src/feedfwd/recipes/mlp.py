@@ -22,7 +22,8 @@ _FEWEST_ROWS_TO_HOLD_OUT = 32
 # Drawing dropout masks costs as much as a layer's products, so rows pick from a pool of masks.
 _MASKS = 1021
 # Multiples of the learning rate.
-_MATRIX_RATE, _CURVE_RATE, _SCALE_RATE = 2.0, 1.5, 3.0
+_MATRIX_RATE, _CURVE_RATE, _SCALE_RATE = 2.0, 1.2, 2.0
+_INDICATOR_SCALE = 0.7
 
 
 def fit_mlp(problem: Problem, settings: Settings, *, capture: bool = True) -> Fitted:
@@ -61,6 +62,7 @@ class _Training:
         n_curved = len(self.ensemble.knots)
         n_features = self.ensemble.weights[0].shape[1]
         self.scales = nn.Parameter(torch.ones(members, 1, n_features, device=device))
+        self.scales.data[..., problem.n_continuous : problem.n_inputs] = _INDICATOR_SCALE
         if train.has_classes:
             counts = train.targets.cpu().bincount(_on_cpu(train.weights), problem.n_outputs)
             self.ensemble.biases[-1].data += (counts + 1).div(len(train)).log().to(device)
@@ -102,8 +104,6 @@ class _Training:
         adam = dict.fromkeys([last, *self.ensemble.biases], rate)
         if self.curves is not None:
             adam |= {self.curves.coefficients: _CURVE_RATE * rate, self.scales: _SCALE_RATE * rate}
-        else:
-            self.scales.requires_grad_(False)
         muon = dict.fromkeys(matrices, _MATRIX_RATE * rate)
         return Optimizer(adam, muon, weight_decay=settings.weight_decay)
 
@@ -153,8 +153,8 @@ class _Training:
 
     def _features(self, rows: Rows, indices: Tensor) -> Tensor:
         features = smooth_clip(rows.inputs)
-        if self.curves is None:
-            return features
+        if self.curves is None:  # learning the scales would need the first layer's costly gradient
+            return features * self.scales.detach()
         values = self.curves(*(lookup[indices] for lookup in self.lookups))
         return torch.cat([features, *values.unbind(1)], 2) * self.scales
 
@@ -165,10 +165,15 @@ class _Training:
         return torch.cat([self.ensemble.member_outputs(chunk) for chunk in features], 1)
 
     def _judge(self, outputs: Tensor) -> Tensor:
+        """The squared error of values or of probabilities. One row can swamp a cross-entropy."""
+        targets = self.rows.targets[self.judged].flatten(0, 1)
         weights = None if self.rows.weights is None else self.rows.weights[self.judged].flatten()
-        return mean_loss(
-            outputs.flatten(0, 1), self.rows.targets[self.judged].flatten(0, 1), weights
-        )
+        outputs = outputs.flatten(0, 1)
+        if not self.rows.has_classes:
+            return mean_loss(outputs, targets, weights)
+        n_classes = outputs.shape[1]
+        truth = nn.functional.one_hot(targets, n_classes).to(outputs)
+        return n_classes * mean_loss(outputs.softmax(1), truth, weights)
 
 
 def _joined(train: Rows, validation: Rows | None) -> Rows:

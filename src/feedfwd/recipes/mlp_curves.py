@@ -20,9 +20,9 @@ FINEST = LEVELS[-1]
 _LEAST_GAINS = (1.0, 0.3, 0.0, 0.0)
 _STANDARD_ERRORS = 2.0
 _MOST_TESTED_ROWS = 50_000
-_INITIAL_SPREAD = 0.5
-_GAIN_POWER = 0.5
-_MIX = 0.0
+_INITIAL_SPREAD = 0.7
+_GAIN_POWER = 1.0
+_MIX = 0.3
 
 
 def quantile_knots(x: Tensor) -> Tensor:

@@ -11,7 +11,10 @@ from feedfwd.solvers._monitor import Monitor, Progress, Solution, StopReason
 from feedfwd.solvers._optimizer import Optimizer
 
 _WARM_UP = 0.03
-_CHECKPOINTS = 20
+# What is judged is a moving average over about this share of the steps so far. It is free of the
+# noise of a high learning rate, which would pass for overfitting.
+_AVERAGED_SHARE = 0.12
+_CHECKPOINTS = 16
 _MOST_STEPS_BETWEEN_REPORTS = 50
 
 
@@ -34,18 +37,27 @@ def descend(
         stops_early: Whether `judge` uses held-out rows, so that a rising loss ends the run.
         capture: Whether the step may be replayed as a CUDA graph; see `GraphedStep`.
     """
-    rate = optimizer.weights.new_zeros(())
+    weights = optimizer.weights
+    rate, average = weights.new_zeros(()), weights.clone()
 
     def eager_step(batch: Tensor) -> Tensor:
         loss = batch_loss(batch)
         optimizer.step(loss, rate)
+        average.lerp_(weights, 1 / (1 + _AVERAGED_SHARE * optimizer.count))
         return loss.detach()
+
+    def judge_average() -> float:
+        latest = weights.clone()
+        weights.copy_(average)
+        loss = judge()
+        weights.copy_(latest)
+        return loss
 
     take_step: Callable[[Tensor], Tensor] = eager_step
     if capture and rate.is_cuda:
         take_step = GraphedStep(eager_step, rate.device)
 
-    best_loss, best_step, best_weights = judge(), 0, optimizer.weights.clone()
+    best_loss, best_step, best_weights = judge(), 0, weights.clone()
     seconds = monitor.seconds_left
     history: list[Progress] = []
     step, done, checkpoint, reason = 0, 0.0, 0.0, None
@@ -60,10 +72,10 @@ def descend(
             continue
 
         checkpoint = _next_checkpoint(done)
-        judged = judge()
+        judged = judge_average()
         if judged < best_loss:
             best_loss, best_step = judged, step
-            best_weights.copy_(optimizer.weights)
+            best_weights.copy_(average)
         history.append(Progress(step, steps, loss.item(), judged if stops_early else math.nan))
         reason = monitor.report(history[-1])
         if not math.isfinite(judged):
@@ -74,7 +86,7 @@ def descend(
             reason = StopReason.NO_IMPROVEMENT
     if best_step == 0 and judged > 100 * best_loss:
         reason = StopReason.DIVERGED
-    optimizer.weights.copy_(best_weights)
+    weights.copy_(best_weights)
     return Solution(reason, step, best_loss, tuple(history))
 
 

@@ -7,9 +7,7 @@ from torch import Tensor
 
 _MOMENTUM, _SQUARES_DECAY = 0.9, 0.95
 
-# Two quintic steps lift singular values from 0.05 up to between 0.6 and 1.3. On 40 tables, a third
-# gave no lower error; it would cost a sixth more time.
-_QUINTICS = ((4.08, -6.89, 2.93), (3.4445, -4.775, 2.0315))
+_QUINTICS = ((2.5, -2.0, 0.5),)
 _ADAM_STEP_SIZE = 0.2
 """The usual root mean square of Adam's steps, to which Muon's are scaled."""
 
