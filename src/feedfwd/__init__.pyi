@@ -4,6 +4,7 @@ from . import solvers as solvers
 from .comparison.run import compare as compare
 from .estimators.formula import FormulaRegressor as FormulaRegressor
 from .estimators.formula import NoShortFormulaWarning as NoShortFormulaWarning
+from .estimators.kan import ExtrapolationWarning as ExtrapolationWarning
 from .estimators.kan import KANClassifier as KANClassifier
 from .estimators.kan import KANRegressor as KANRegressor
 from .estimators.loading import load as load

@@ -4,6 +4,7 @@ Nothing heavy is imported until a command runs, so that `--help` is quick.
 """
 
 import sys
+import warnings
 from collections.abc import Sequence
 from io import TextIOWrapper
 
@@ -33,7 +34,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app(arguments, exit_on_error=False, print_error=False)
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda message, *_: say(f"Warning: {message}", sys.stderr)  # type: ignore[assignment]
+            app(arguments, exit_on_error=False, print_error=False)
     except CycloptsError as error:
         return _failure(str(error), status=2)
     except KeyboardInterrupt:

@@ -18,6 +18,7 @@ from torch import Tensor, nn
 
 from feedfwd.estimators import _options as options
 from feedfwd.estimators._sample import Sample
+from feedfwd.estimators.description import NotebookDisplay
 from feedfwd.functional.losses import class_logits
 from feedfwd.recipes.problem import Fitted, Problem
 from feedfwd.solvers import Callback, Monitor, Rows, Solution, StopReason
@@ -40,7 +41,7 @@ _CHUNK_CELLS = 2**19
 _HISTORY_POINTS = 100
 
 
-class Estimator(BaseEstimator, ABC):
+class Estimator(NotebookDisplay, BaseEstimator, ABC):
     """The base of the five families.
 
     Attributes:

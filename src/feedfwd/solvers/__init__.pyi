@@ -7,5 +7,6 @@ from ._monitor import Progress as Progress
 from ._monitor import Solution as Solution
 from ._monitor import StopReason as StopReason
 from ._perceptron import perceptron_rule as perceptron_rule
+from ._residuals import derivatives as derivatives
 from ._residuals import minimize_residuals as minimize_residuals
 from ._rows import Rows as Rows

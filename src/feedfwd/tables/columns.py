@@ -114,10 +114,14 @@ class Date(Number, frozen=True, kw_only=True, tag="date"):
 
 
 class Category(Record, frozen=True, kw_only=True, tag="category", tag_field="kind"):
-    """A column of labels, read as positions in `levels`. Any other label is `UNSEEN`."""
+    """A column of labels, read as positions in `levels`. Any other label is `UNSEEN`.
+
+    `counts` gives the rows that held each level when the column was first measured.
+    """
 
     name: str
     levels: tuple[str, ...]
+    counts: tuple[int, ...]
     has_gaps: bool
 
     @classmethod
@@ -129,7 +133,13 @@ class Category(Record, frozen=True, kw_only=True, tag="category", tag_field="kin
         # Among many labels, one that stands in a row or two is an identifier.
         common = [level for level, count in counts.items() if count > 2 or len(counts) <= _FEW]
         kept = sorted(common, key=lambda level: (-counts[level], level))[:max_levels]
-        return cls(name=name, levels=tuple(sorted(kept)), has_gaps=bool((positions < 0).any()))
+        levels = tuple(sorted(kept))
+        return cls(
+            name=name,
+            levels=levels,
+            counts=tuple(counts[level] for level in levels),
+            has_gaps=bool((positions < 0).any()),
+        )
 
     def read(self, cells: pd.Series) -> np.ndarray:
         positions, names = read.categories(cells)
@@ -156,6 +166,7 @@ class FreeText(Record, frozen=True, kw_only=True, tag="text", tag_field="kind"):
     """A column of sentences. Only a family that hashes words learns from it."""
 
     name: str
+    characters: int
 
     def read(self, cells: pd.Series) -> np.ndarray:
         return np.zeros(len(cells))
@@ -172,7 +183,7 @@ def describe_column(name: str, cells: pd.Series, scaling: Scaling, max_levels: i
     if cells.dtype.kind in "biufcm" or _holds_numbers(cells):
         return Number.describe(name, read.numbers(cells), scaling)
     if _holds_sentences(cells):
-        return FreeText(name=name)
+        return FreeText(name=name, characters=int(cells.astype("string").str.len().sum()))
     return Category.describe(name, cells, max_levels)
 
 
