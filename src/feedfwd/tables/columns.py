@@ -121,7 +121,7 @@ class Category(Record, frozen=True, kw_only=True, tag="category", tag_field="kin
 
     name: str
     levels: tuple[str, ...]
-    counts: tuple[int, ...]
+    counts: tuple[int, ...] = ()
     has_gaps: bool
 
     @classmethod
