@@ -114,6 +114,8 @@ class Trees(Baseline):
             warm_start=True,
             random_state=self.random_state,
         )
+        # scikit-learn cannot bin a column that holds nothing but gaps.
+        inputs = np.where(np.isnan(inputs).all(0), 0, inputs)
         rounds = 0
         # A fit has a fixed cost too, so the first estimate of a round's is too high: look again.
         while rounds < model.max_iter:

@@ -16,6 +16,8 @@ from feedfwd.comparison.trial import TIMED_ROWS, Result
 BASELINES = {"linear": "A linear model", "trees": "Gradient-boosted trees"}
 # A gap of fewer standard errors than this is noise.
 _CLEAR_GAP = 2.0
+# With few rows everything ties, so the line is only recommended if its error is also this close.
+_NEARLY = 1.05
 # Errors under this share of the target's variance are rounding, and so all equal.
 _EXACT = 1e-20
 
@@ -75,9 +77,10 @@ class Comparison:
         else:
             yield f"The best is {winner}{'' if tied or len(table) == 1 else ', clearly'}."
         if tied:
-            yield f"Within the noise of {winner}: {', '.join(tied)}."
-        if "linear" in tied:
-            yield "So a linear model may be all that this table needs."
+            yield f"These rows cannot tell {winner} from {', '.join(tied)}."
+        errors = table.iloc[:, 0]
+        if "linear" in tied and errors["linear"] <= _NEARLY * errors[winner]:
+            yield "A linear model may be all that this table needs."
         if cut := table.index[table["cut_short"]].tolist():
             yield f"Cut short by the time limit, and perhaps better with more: {', '.join(cut)}."
 
@@ -98,7 +101,10 @@ class Comparison:
 
     def _remarks(self) -> list[str]:
         problems = [f"{name}: {why}" for name, why in self.table["problem"].items() if why]
-        return [*problems, self.verdict.replace("Cut short by", "* Cut short by")]
+        return [
+            *problems,
+            *(s.replace("Cut short by", "* Cut short by") for s in self._sentences()),
+        ]
 
     def __repr__(self) -> str:
         cells = self._cells()

@@ -31,7 +31,6 @@ class SplitRows:
 
     Attributes:
         splits: Positions to train on and to score. No row is scored twice.
-        has_gaps: Whether any input has a gap.
     """
 
     def __init__(
@@ -65,8 +64,7 @@ class SplitRows:
         labels = _checked_labels(sample.targets) if self.classifies else None
         if not self.classifies:
             TargetEncoding.of_values(sample.targets, flat=sample.flat, scaled=False)
-        columns = Encoding.fit(sample.table, "none").columns
-        self.has_gaps = any(getattr(column, "has_gaps", False) for column in columns)
+        Encoding.fit(sample.table, "none")  # refuses a bad cell once, and by its own row
 
         inputs = pd.DataFrame(sample.table, copy=False).set_axis(sample.targets.index)
         whole = pd.concat([inputs, sample.targets], axis=1, ignore_index=True)

@@ -90,8 +90,10 @@ def compare(
         if refit:
             everything = np.arange(len(rows.sample.targets))
             trial = Trial(estimators[best], rows.sample, everything, None, schedule.seconds_left())
-            final, why = _refit(schedule, trial, final)
-        note = f"trained on {final.n_rows:,} of the {len(rows.sample.targets):,} rows{why}"
+            final, why = _refit(schedule, best, trial, final)
+        size = len(rows.sample.targets)
+        part = "all" if final.n_rows == size else f"{final.n_rows:,} of the"
+        note = f"trained on {part} {size:,} rows{why}"
         return Comparison(table, rows.describe(n_splits), best, final.model, note)
 
 
@@ -125,10 +127,7 @@ def _entrants(
         if not isinstance(estimator, Estimator) or is_classifier(estimator) != rows.classifies:
             kind = "classifier" if rows.classifies else "regressor"
             raise ValueError(f"{name!r} must be a feedfwd {kind}, got {estimator!r}")
-        tags = get_tags(estimator)
-        if rows.has_gaps and not tags.input_tags.allow_nan:
-            problems[name] = "does not apply to a table with gaps"
-        elif rows.sample.targets.shape[1] > 1 and not tags.target_tags.multi_output:
+        if rows.sample.targets.shape[1] > 1 and not get_tags(estimator).target_tags.multi_output:
             problems[name] = "does not apply to several targets"
         else:
             own_seed = seed if estimator.random_state is None else estimator.random_state
@@ -136,12 +135,12 @@ def _entrants(
     return entrants, problems
 
 
-def _refit(schedule: Schedule, trial: Trial, scored: Result) -> tuple[Result, str]:
+def _refit(schedule: Schedule, name: str, trial: Trial, scored: Result) -> tuple[Result, str]:
     """The fit to all rows, unless the model that was `scored` is the safer one; and a remark."""
-    if trial.seconds < scored.fit_seconds / 2:
+    if trial.seconds - schedule.lateness(name) < 0.6 * scored.fit_seconds:
         return scored, ", since there was no time to refit it"
     try:
-        result = schedule.run(trial)
+        result = schedule.run(name, trial)
     except OutOfTime:
         return scored, ", since there was no time to refit it"
     except Exception as error:

@@ -4,6 +4,7 @@ import math
 import time
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
+from dataclasses import replace
 from threading import Event
 from typing import Any, Self
 
@@ -55,6 +56,7 @@ class Schedule:
         self._ended = Event()
         self._n_run = self._n_planned = 0
         self._took: dict[str, float] = {}
+        self._late: dict[str, float] = {}
         self.results: dict[str, list[Result]] = {}
         self.failures: dict[str, Exception] = {}
 
@@ -86,6 +88,8 @@ class Schedule:
         usual, last = self.seconds_left(share) / n_wanted, 0.0
         for number, split in enumerate(splits):
             running = {name: e for name, e in estimators.items() if name not in self.failures}
+            if not running:
+                return
             seconds = self.seconds_left(share)
             if 0 < seconds < math.inf:
                 seconds /= max(min(n_wanted - number, round(seconds / usual)), 1)
@@ -94,7 +98,7 @@ class Schedule:
                 return
             self._n_planned = self._n_run + len(running) * max(n_wanted - number, 1)
             start = time.monotonic()
-            results = self._run_split(running, sample, split, start + seconds)
+            results = self._run_split(running, sample, split, seconds)
             last = time.monotonic() - start
             if number == 0 or not self._ended.is_set():
                 self.results = {n: [*self.results.get(n, ()), r] for n, r in results.items()}
@@ -102,37 +106,46 @@ class Schedule:
                 self.results = {n: r for n, r in self.results.items() if n not in self.failures}
                 return
 
-    def run(self, trial: Trial) -> Result:
+    def run(self, name: str, trial: Trial) -> Result:
         self._check()
+        start = time.monotonic()
+        trial = replace(trial, seconds=max(trial.seconds - self.lateness(name), trial.seconds / 2))
         future = self._worker.submit(trial.run, lambda _: self._ended.is_set())
         while not wait([future], min(_POLL_SECONDS, self.seconds_left(1.0))).done:
             self._check()
         self._n_run += 1
+        self._took[name] = time.monotonic() - start
+        self._late[name] = max(self._took[name] - max(trial.seconds, 0), 0)
         return future.result()
 
+    def lateness(self, name: str) -> float:
+        """The seconds by which this family's last trial overran. It is told of so many fewer."""
+        return self._late.get(name, 0.0)
+
     def _run_split(
-        self, estimators: Mapping[str, Any], sample: Sample, split: Split, deadline: float
+        self, estimators: Mapping[str, Any], sample: Sample, split: Split, seconds: float
     ) -> dict[str, Result]:
-        names, results = list(estimators), {}
+        names, results, deadline = list(estimators), {}, time.monotonic() + seconds
+        unit = seconds / sum(map(_claim, names))
         for position, name in enumerate(names):
-            start = time.monotonic()
-            seconds = self._allowance(names[position:], deadline - start)
+            start, waiting = time.monotonic(), names[position:]
+            # If an earlier family ran late, the refit and the later splits pay first.
+            fair = min(_claim(name) * unit, self._allowance(waiting, self.seconds_left()))
+            allowed = max(self._allowance(waiting, deadline - start), fair)
             try:
-                results[name] = self.run(Trial(estimators[name], sample, *split, seconds))
+                results[name] = self.run(name, Trial(estimators[name], sample, *split, allowed))
             except OutOfTime:
                 break
             except Exception as error:  # the others' scores are still worth having
                 self.failures[name] = error
-            self._took[name] = time.monotonic() - start
         return results
 
     def _allowance(self, names: Sequence[str], seconds: float) -> float:
         """The first family's part of `seconds`: all that the others neither claim nor need."""
         if seconds == math.inf:
             return seconds
-        claims = {name: CLAIMS.get(name, 1.0) for name in names}
-        unit = max(seconds, 0) / sum(claims.values())
-        needs = [min(claims[n] * unit, 1.5 * self._took.get(n, math.inf)) for n in names[1:]]
+        unit = max(seconds, 0) / sum(map(_claim, names))
+        needs = [min(_claim(n) * unit, 1.5 * self._took.get(n, math.inf)) for n in names[1:]]
         return seconds - sum(needs)
 
     def _check(self) -> None:
@@ -141,3 +154,7 @@ class Schedule:
             self._ended.set()
         if self._ended.is_set():
             raise OutOfTime
+
+
+def _claim(name: str) -> float:
+    return CLAIMS.get(name, 1.0)

@@ -4,6 +4,7 @@ from html import escape
 from typing import Any
 
 import numpy as np
+from sklearn.utils import estimator_html_repr
 
 from feedfwd.nn import KAN, MLP, RBF, MLPEnsemble
 from feedfwd.symbolic.tree import nodes
@@ -33,7 +34,8 @@ def facts(model: Any) -> dict[str, str]:
     if hasattr(model, "classes_"):
         found["Classes"] = _listed(model.classes_)
     names = getattr(model, "feature_names_in_", None)
-    found["From"] = f"{model.n_features_in_:,} unnamed columns" if names is None else _listed(names)
+    unnamed = f"{model.n_features_in_:,} unnamed column{'s' * (model.n_features_in_ > 1)}"
+    found["From"] = unnamed if names is None else _listed(names)
     if hasattr(model, "best_"):
         found["Formula"] = str(model.best_)
     else:
@@ -44,22 +46,25 @@ def facts(model: Any) -> dict[str, str]:
     return found
 
 
-class NotebookDisplay:
-    """Shows a fitted estimator's facts and learning curve, in place of scikit-learn's diagram."""
+def card(model: Any) -> str:
+    """The facts and the learning curve of a fitted estimator, as HTML."""
+    cells = {name: escape(value) for name, value in facts(model).items()}
+    if curve := _sparkline(model.history_):
+        cells["Loss"] = curve
+    left = 'style="text-align:left"'
+    rows = "".join(f"<tr><th {left}>{k}</th><td {left}>{v}</td></tr>" for k, v in cells.items())
+    # The classes keep Jupyter from reading the text between two dollar signs as LaTeX.
+    return (
+        f'<div class="tex2jax_ignore mathjax_ignore"><code>{escape(repr(model))}</code>'
+        f"<table>{rows}</table></div>"
+    )
 
-    def _html_repr(self: Any) -> str:
-        if "stop_reason_" not in vars(self):
-            return super()._html_repr()  # type: ignore[misc]
-        cells = {name: escape(value) for name, value in facts(self).items()}
-        if curve := _sparkline(self.history_):
-            cells["Loss"] = curve
-        left = 'style="text-align:left"'
-        rows = "".join(f"<tr><th {left}>{k}</th><td {left}>{v}</td></tr>" for k, v in cells.items())
-        # The classes keep Jupyter from reading the text between two dollar signs as LaTeX.
-        return (
-            f'<div class="tex2jax_ignore mathjax_ignore"><code>{escape(repr(self))}</code>'
-            f"<table>{rows}</table></div>"
-        )
+
+class NotebookDisplay:
+    """Shows a fitted estimator's `card`, in place of scikit-learn's diagram."""
+
+    def _html_repr(self) -> str:
+        return card(self) if "stop_reason_" in vars(self) else estimator_html_repr(self)
 
 
 def _listed(names: Any) -> str:

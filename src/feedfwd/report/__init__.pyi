@@ -11,9 +11,9 @@ from ._maps import plot_curve as plot_curve
 from ._maps import plot_hidden_space as plot_hidden_space
 from ._page import to_html as to_html
 from ._page import write as write
+from ._perceptron import plot_mistakes as plot_mistakes
 from ._perceptron import plot_weights as plot_weights
 from ._rbf import plot_bumps as plot_bumps
 from ._rbf import plot_centers as plot_centers
 from ._training import plot_front as plot_front
 from ._training import plot_learning_curve as plot_learning_curve
-from ._training import plot_mistakes as plot_mistakes

@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.ticker import PercentFormatter
 
 from feedfwd.report import _style as style
 from feedfwd.report._probe import Probe
@@ -31,8 +30,8 @@ def importance(model: Any, X: Any) -> pd.Series:
     Examples:
         >>> from feedfwd import RBFRegressor
         >>> X = pd.DataFrame(np.random.default_rng(0).random((99, 3)), columns=["a", "b", "c"])
-        >>> importance(RBFRegressor().fit(X, 3 * X["b"] + X["c"]), X).round(1).to_dict()
-        {'b': 1.0, 'c': 0.3, 'a': 0.0}
+        >>> importance(RBFRegressor().fit(X, 9 * X["b"] + 3 * X["c"]), X).round().to_dict()
+        {'b': 3.0, 'c': 1.0, 'a': 0.0}
     """
     return importance_of(Probe(model, X))
 
@@ -72,15 +71,17 @@ def plot_importance(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
 def draw_importance(probe: Probe, moves: pd.Series, *, ax: Axes | None) -> Axes:
     moves = moves.iloc[:_MOST_BARS]
     if probe.classifies:
-        what = "label" if probe.gives_scores else "probability"
+        label = "Labels that change" if probe.gives_scores else "Mean change in probability"
+    elif probe.output_names[1:]:
+        label = "Mean change, in standard deviations"
     else:
-        what = "standard deviations" if probe.output_names[1:] else probe.output_names[0]
-    ax = style.styled(ax, x=f"Mean change in {what}", grid="x")
+        label = f"Mean change in {probe.output_names[0]}"
+    ax = style.styled(ax, x=label, grid="x")
     ax.barh(range(len(moves)), moves, height=0.62, color=style.BLUE)
     style.name_ticks(ax.yaxis, moves.index)
     ax.set_ylim(max(len(moves), 4) - 0.4, -0.6)
     if probe.classifies:
-        ax.xaxis.set_major_formatter(PercentFormatter(1))
+        ax.xaxis.set_major_formatter(_percent)
     return ax
 
 
@@ -137,15 +138,19 @@ def draw_effect(probe: Probe, position: int, *, ax: Axes | None) -> Axes:
     else:
         own = curves[..., outputs[0]]
         band = np.quantile(own - own.mean(0) + own.mean(), [0.1, 0.9], axis=1)
-        band = band.clip(0, 1) if probe.classifies and not probe.gives_scores else band
+        band = band.clip(own.min(), own.max())
         if is_category:
             ax.vlines(places, *band, color=style.BLUE, alpha=0.18, linewidth=7)
         else:
             ax.fill_between(places, *band, color=style.BLUE, alpha=0.14, linewidth=0)
     if probe.classifies and not probe.gives_scores:
-        ax.yaxis.set_major_formatter(PercentFormatter(1))
+        ax.yaxis.set_major_formatter(_percent)
     _label_values(ax, probe, position, values)
     return ax
+
+
+def _percent(share: float, _: int) -> str:
+    return f"{100 * share:g}%"
 
 
 def _values_to_try(probe: Probe, position: int) -> np.ndarray:

@@ -22,10 +22,12 @@ def family_panels(outcome: Outcome) -> Iterator[Panel]:
     module = model.module_
     if isinstance(module, KAN):
         caption = (
-            "Each box is the curve that one edge learned, and each node adds or multiplies what "
-            "reaches it. Stronger edges carry more of the output; the weakest are left out."
+            "Each box is the curve that one edge learned, named if it follows a known function. "
+            "Each node adds or multiplies what reaches it. Thicker edges carry more of the output, "
+            "and the weakest are left out."
         )
-        yield Picture(_kan.plot_kan(model, X), "The curves on its edges", caption, "full")
+        ax = _kan.plot_kan(model, X, named=True)
+        yield Picture(ax, "The curves on its edges", caption, "full")
         yield from _kan_formula(outcome)
     elif isinstance(module, RBF):
         yield from _rbf_panels(outcome)
@@ -64,7 +66,7 @@ def _kan_formula(outcome: Outcome) -> Iterator[Panel]:
     try:
         with warnings.catch_warnings(action="ignore", category=NoShortFormulaWarning):
             read = FormulaRegressor.from_kan(model, X, y)
-    except ValueError as error:  # gaps, say
+    except ValueError as error:  # no function fits an edge, say
         yield Text("Its formula", "", f"None was read from the curves: {error}.")
         return
     errors = [

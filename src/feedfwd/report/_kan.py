@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 from matplotlib.axes import Axes
-from matplotlib.patches import FancyBboxPatch, PathPatch
+from matplotlib.patches import Circle, FancyBboxPatch, PathPatch
 from matplotlib.path import Path
 from scipy.optimize import isotonic_regression
 from torch import Tensor
@@ -19,9 +19,12 @@ _MOST_EDGES = 10
 # An edge that carries less of the output's spread than this is not worth its room.
 _LEAST_SHARE = 0.005
 _ROWS = 1000
-# In the drawing's own unit, which is about two thirds of an inch.
+# A line is named if it leaves less than this share of a curve's variance, and another function
+# if it leaves less than this share of what the line leaves.
+_LOOSEST_MATCH = 1e-3
+# In the drawing's own unit, of which a tall graph has more to the inch than a low one.
 _BOX_WIDTH, _BOX_HEIGHT, _ROW_PITCH, _LAYER_PITCH = 1.15, 0.74, 0.9, 2.7
-_INCHES, _LETTER = 0.62, 0.125
+_LETTER_INCHES = 0.078
 
 
 class _Edge(NamedTuple):
@@ -30,10 +33,11 @@ class _Edge(NamedTuple):
     output: int
     """The layer's output that it adds to. A product node has two."""
     share: float
+    places: np.ndarray
     curve: np.ndarray
 
 
-def plot_kan(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
+def plot_kan(model: Any, X: Any, *, named: bool = False, ax: Axes | None = None) -> Axes:
     """The graph of a KAN from left to right, with each edge's curve over the values that reach it.
 
     An edge is drawn stronger the more of the output it carries. Those that carry almost nothing
@@ -42,6 +46,7 @@ def plot_kan(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
     Args:
         model: A fitted KAN estimator, or a `feedfwd.nn.KAN`.
         X: Rows like those that it was trained on.
+        named: Write a function's name, such as sin, on each curve that closely follows one.
         ax: Where to draw.
     """
     kan, inputs, sources, targets = _unpack(model, X)
@@ -50,11 +55,14 @@ def plot_kan(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
     targets = [style.plain(name, 14) for name in targets]
     heights = _node_heights(layers)
 
-    left = 0.35 + _LETTER * max(style.letters(sources[node]) for node in heights[0])
-    right = 0.35 + _LETTER * max(style.letters(targets[node]) for node in heights[-1])
     width, height = _LAYER_PITCH * len(layers), _ROW_PITCH * max(map(len, layers)) + 0.1
+    inches = float(np.clip(4 / height, 0.62, 0.9))
+    left, right = (
+        0.35 + _LETTER_INCHES / inches * max(style.letters(names[node]) for node in nodes)
+        for names, nodes in ((sources, heights[0]), (targets, heights[-1]))
+    )
     if ax is None:
-        ax = style.new_axis((_INCHES * (left + width + right), _INCHES * height + 0.1))
+        ax = style.new_axis((inches * (left + width + right), inches * height + 0.1))
     ax.set(xlim=(-left, width + right), ylim=(height / 2, -height / 2), aspect="equal")
     ax.set_axis_off()
     for depth, edges in enumerate(layers):
@@ -66,8 +74,10 @@ def plot_kan(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
             sums = kan.nodes[depth].sums
             color = style.ORANGE if edge.output >= sums and (edge.output - sums) % 2 else style.BLUE
             _draw_edge(ax, start, y, end, edge.curve, (edge.share / strongest) ** 0.5, color)
+            if named and (name := _function_name(edge)):
+                _draw_name(ax, (start[0] + end[0]) / 2, y, name)
     for node, y in heights[0].items():
-        ax.plot(0, y, "o", color=style.INK, ms=6)
+        ax.add_patch(Circle((0, y), 0.065, color=style.INK, linewidth=0, zorder=4))
         style.write(ax, -0.2, y, sources[node], ha="right", fontsize=9)
     for depth, nodes in enumerate(kan.nodes, 1):
         for node, y in heights[depth].items():
@@ -107,15 +117,32 @@ def _strong_edges(kan: KAN, inputs: Tensor) -> list[list[_Edge]]:
         strong = [pair for pair in ranked if share[pair] >= _LEAST_SHARE] or ranked[:1]
         pairs = list(dict.fromkeys([*feeds.values(), *strong]))[:_MOST_EDGES]
         low, high = values[depth].aminmax(dim=0)
+        places = low.lerp(high, torch.linspace(0, 1, 80).to(low)[:, None])
         with torch.no_grad():
-            curves = layer.edge_values(low.lerp(high, torch.linspace(0, 1, 80).to(low)[:, None]))
-        pairs.sort(key=lambda pair: pair[::-1] if layers else pair)
-        layers.insert(
-            0,
-            [_Edge(s, owners[o], o, share[s, o], curves[:, s, o].cpu().numpy()) for s, o in pairs],
-        )
+            xs, ys = places.cpu().numpy(), layer.edge_values(places).cpu().numpy()
+        edges = [_Edge(s, owners[o], o, share[s, o], xs[:, s], ys[:, s, o]) for s, o in pairs]
+        layers.insert(0, sorted(edges, key=lambda edge: (edge.source, edge.output)))
         wanted = {source for source, _ in pairs}
     return layers
+
+
+def _function_name(edge: _Edge) -> str | None:
+    """The simplest `f` for which the curve is nearly `a * f(b * x + c) + d`, if there is one."""
+    from feedfwd.symbolic.curves import CURVES
+    from feedfwd.symbolic.fitting import Sample
+    from feedfwd.symbolic.shapes import match_curve
+
+    if not np.ptp(edge.curve) or not np.ptp(edge.places):
+        return None
+    curve = Sample.of(edge.places[None], edge.curve - edge.curve.mean())
+    with np.errstate(all="ignore"):
+        fits = [(name, match) for name in CURVES for match in match_curve(curve, [name])]
+    line = next(match.loss for name, match in fits if name == "x")
+    if line < _LOOSEST_MATCH:
+        return "line"
+    close = [(name, match) for name, match in fits if match.loss < _LOOSEST_MATCH * line]
+    # Counted as only four rows, a closer fit earns little extra length.
+    return min(close, key=lambda fit: fit[1].description_length(4))[0] if close else None
 
 
 def _rows(edges: list[_Edge]) -> np.ndarray:
@@ -156,6 +183,13 @@ def _draw_edge(
     ax.plot(across, y - shape * (_BOX_HEIGHT - 0.2), color=color, lw=1.8, alpha=alpha, zorder=3)
 
 
+def _draw_name(ax: Axes, x: float, y: float, name: str) -> None:
+    tag = {"boxstyle": "round,pad=0.22,rounding_size=0.5", "facecolor": style.INK, "linewidth": 0}
+    place = x + _BOX_WIDTH / 2, y - _BOX_HEIGHT / 2 + 0.08
+    style.write(ax, *place, name, fontsize=7, color="white", bbox=tag, zorder=6)
+
+
 def _draw_node(ax: Axes, x: float, y: float, *, multiplies: bool) -> None:
-    ax.plot(x, y, "o", color=style.INK, ms=14, zorder=4)
-    ax.plot(x, y, "x" if multiplies else "+", color="white", ms=5 if multiplies else 7, zorder=5)
+    ax.add_patch(Circle((x, y), 0.16, color=style.INK, linewidth=0, zorder=4))
+    for across, up in ((0.06, 0.06), (0.06, -0.06)) if multiplies else ((0.08, 0), (0, 0.08)):
+        ax.plot([x - across, x + across], [y - up, y + up], color="white", lw=1.1, zorder=5)

@@ -8,6 +8,7 @@ import torch
 from matplotlib.axes import Axes
 from matplotlib.colors import Normalize, to_rgba_array
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
 from feedfwd.nn import MLP
 from feedfwd.report import _style as style
@@ -39,20 +40,22 @@ def plot_boundary(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes
     across, up = np.meshgrid(*(np.linspace(*span, _GRID) for span in spans))
     outputs = probe(np.stack([across, up], -1))
     rows, targets = probe.rows[:_MOST_DOTS_ON_A_MAP], probe.targets(y)[:_MOST_DOTS_ON_A_MAP]
-    image: dict[str, Any] = {"extent": (*spans[0], *spans[1]), "origin": "lower", "aspect": "auto"}
     look: dict[str, Any] = {"edgecolors": "white", "linewidths": 0.4, "alpha": 1}
     if probe.classifies:
-        winners, colors = outputs.argmax(-1), _class_colors(outputs.shape[-1])
-        shades = colors[winners]
-        # The colour fades where the model is unsure.
-        shades[..., 3] = 0.16 if probe.gives_scores else 0.04 + 0.24 * _lead(outputs)
-        ax.imshow(shades, interpolation="bilinear", **image)
-        for winner in np.unique(winners)[1:]:
-            margin = outputs[..., winner] - np.delete(outputs, winner, -1).max(-1)
-            ax.contour(across, up, margin, [0], colors=style.INK, linewidths=0.9)
+        colors = _class_colors(outputs.shape[-1])
+        # The colour fades where the leading probability is less far ahead.
+        leads = np.array([0, np.inf] if probe.gives_scores else [0, 0.3, 0.6, 0.9, np.inf])
+        alphas = np.linspace(0.26, 0.06, len(leads) - 1)[::-1]
+        for winner in np.unique(outputs.argmax(-1)):
+            lead = outputs[..., winner] - np.delete(outputs, winner, -1).max(-1)
+            ax.contourf(across, up, lead, leads, colors=[(*colors[winner, :3], a) for a in alphas])
+            if lead.min() < 0 < lead.max():
+                ax.contour(across, up, lead, [0], colors=style.INK, linewidths=0.8)
     else:
-        look["norm"] = Normalize(*np.quantile(targets.iloc[:, 0].astype(float), [0, 1]))
-        ax.imshow(outputs[..., 0], interpolation="bilinear", norm=look["norm"], alpha=0.8, **image)
+        values = targets.iloc[:, 0].astype(float)
+        levels = MaxNLocator(14).tick_values(values.min(), values.max())
+        look["norm"] = norm = Normalize(levels[0], levels[-1])
+        ax.contourf(across, up, outputs[..., 0], levels, norm=norm, extend="both", alpha=0.8)
     _draw_rows(ax, probe, rows, targets, **look)
     label_dates(ax, probe, 0, 1)
     return ax
@@ -62,7 +65,7 @@ def plot_hidden_space(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> 
     """The rows as a shallow network's hidden layer sees them, where its output is linear.
 
     Two units are drawn as they are, with the line between two classes. Of more, the view is along
-    the two directions in which their contributions to the output vary most.
+    the directions that the output reads.
     """
     probe, network = Probe(model, X), model.module_
     if not isinstance(network, MLP):
@@ -76,12 +79,10 @@ def plot_hidden_space(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> 
     elif hidden.shape[1] == 2:
         ax, points = style.styled(ax, x="Hidden unit 1", y="Hidden unit 2"), hidden
     else:
-        labels = (
-            f"{nth} direction of {hidden.shape[1]} hidden units" for nth in ("First", "Second")
-        )
-        ax = style.styled(ax, x=next(labels), y=next(labels))
-        contributions = (hidden - hidden.mean(0)) * np.linalg.norm(weight, axis=0)
-        points = contributions @ np.linalg.eigh(contributions.T @ contributions)[1][:, :-3:-1]
+        labels = "The direction of the output", "The main direction across it"
+        if len(weight) > 1:
+            labels = "The outputs' first direction", "The outputs' second direction"
+        ax, points = style.styled(ax, x=labels[0], y=labels[1]), _view(hidden, weight)
     _draw_rows(ax, probe, points, probe.targets(y))
     if hidden.shape[1] == 2 and probe.classifies and len(probe.output_names) == 2:
         (a, b), c = (np.diff(v, axis=0)[0] if len(v) == 2 else v[0] for v in (weight, bias))
@@ -106,9 +107,18 @@ def _probe_of_columns(model: Any, X: Any, count: int) -> Probe:
     return probe
 
 
-def _lead(probabilities: np.ndarray) -> np.ndarray:
-    second, first = np.moveaxis(np.sort(probabilities)[..., -2:], -1, 0)
-    return first - second
+def _view(hidden: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Two coordinates of each row: first what the output reads, then what it leaves."""
+    centered = hidden - hidden.mean(0)
+    outputs = centered @ weight.T
+    if len(weight) > 1:
+        return _principal(outputs, 2)
+    unread = centered - outputs @ np.linalg.lstsq(outputs, centered)[0]
+    return np.column_stack([outputs, _principal(unread, 1)])
+
+
+def _principal(centered: np.ndarray, count: int) -> np.ndarray:
+    return centered @ np.linalg.eigh(centered.T @ centered)[1][:, : -count - 1 : -1]
 
 
 def _class_colors(count: int) -> np.ndarray:

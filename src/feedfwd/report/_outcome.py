@@ -59,12 +59,17 @@ class Outcome:
         return hasattr(self.model, "classes_")
 
     @property
-    def is_training_table(self) -> bool:
-        """Whether each column measures as it did in the fit, in whatever order the rows are."""
+    def is_training_table(self) -> bool | None:
+        """Whether each column measures as it did in the fit, in whatever order the rows are.
+
+        None if nothing speaks against it, but the model holds no column of numbers to tell by.
+        """
         pairs = list(self.model.encoding_.pairs(self.table))
         targets = zip(self.model.target_encoding_.values, self.actual, strict=False)
         pairs += [(column, self.actual[name]) for column, name in targets]
-        return all(_is_described_by(column, values) for column, values in pairs)
+        if not all(_is_described_by(column, values) for column, values in pairs):
+            return False
+        return any(isinstance(column, Number) and column.count for column, _ in pairs) or None
 
 
 def _as_classes(labels: pd.Series, classes: np.ndarray) -> pd.Series:
@@ -94,6 +99,6 @@ def _is_described_by(column: Column, values: pd.Series) -> bool:
         return all(any(math.isclose(a, b, abs_tol=slack) for b in found) for a, found in pairs)
     if isinstance(column, Category):
         codes = column.read(values)
-        counts = np.bincount(codes[codes >= 0].astype(int), minlength=len(column.levels))
-        return tuple(counts) == column.counts
-    return values.astype("string").str.len().sum() == column.characters
+        has_levels = np.isin(range(len(column.levels)), codes).all()
+        return bool(has_levels and np.isnan(codes).any() == column.has_gaps)
+    return True

@@ -53,7 +53,13 @@ def save_page(outcome: Outcome, path: str | os.PathLike[str], *, source: str | N
 
 def notices(outcome: Outcome) -> Iterator[str]:
     """What a reader must know before believing the scores."""
-    if outcome.is_training_table:
+    is_training_table = outcome.is_training_table
+    if is_training_table is None:
+        yield (
+            "These may be the rows that the model was trained on, and then the scores flatter it. "
+            "A model without a column of numbers cannot tell."
+        )
+    elif is_training_table:
         yield (
             "These are the rows that the model was trained on, so the scores flatter it. "
             "Rows that it has not seen tell how well it will do."

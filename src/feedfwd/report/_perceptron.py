@@ -1,4 +1,4 @@
-"""A perceptron's weights."""
+"""A perceptron's weights and mistakes."""
 
 from collections import Counter
 from typing import Any
@@ -9,6 +9,8 @@ import torch
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, LinearSegmentedColormap
 from matplotlib.patches import Patch
+from matplotlib.ticker import MaxNLocator
+from sklearn.utils.validation import check_is_fitted
 
 from feedfwd.report import _style as style
 from feedfwd.tables.columns import FreeText
@@ -31,6 +33,7 @@ def plot_weights(model: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
             units can be compared. They also supply the words of free text.
         ax: Where to draw.
     """
+    _require_perceptron(model)
     weights = model.weights_ if X is None else _standardized(model, X)
     weights = weights.iloc[(-weights.abs().max(axis=1)).to_numpy().argsort()[:_MOST_INPUTS]]
     unit = "Weight" if X is None else "Weight \N{MULTIPLICATION SIGN} spread"
@@ -55,6 +58,27 @@ def plot_weights(model: Any, X: Any = None, *, ax: Axes | None = None) -> Axes:
     return ax
 
 
+def plot_mistakes(model: Any, *, ax: Axes | None = None) -> Axes:
+    """A perceptron's mistakes in each epoch. They reach zero if a plane separates the classes."""
+    _require_perceptron(model)
+    mistakes = model.mistakes_
+    ax = style.styled(ax, x="Epoch", y="Mistakes", grid="y")
+    epochs = np.arange(1, len(mistakes) + 1)
+    marker = "o" if len(mistakes) <= 40 else ""
+    ax.plot(epochs, mistakes, color=style.BLUE, lw=1.6, marker=marker, ms=4, clip_on=False)
+    ax.fill_between(epochs, mistakes, color=style.BLUE, alpha=0.1, linewidth=0)
+    ax.set_ylim(bottom=0)
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
+    return ax
+
+
+def _require_perceptron(model: Any) -> None:
+    check_is_fitted(model)
+    if not hasattr(model, "mistakes_"):
+        raise ValueError(f"this plot needs a perceptron, got {type(model).__name__}")
+
+
 def _standardized(model: Any, X: Any) -> pd.DataFrame:
     """What one standard deviation of each input, and of each common word, adds to the scores."""
     encoding = model.encoding_
@@ -66,7 +90,7 @@ def _standardized(model: Any, X: Any) -> pd.DataFrame:
         if isinstance(column, FreeText):
             words = Counter(filter(str.isalnum, words_of(" ".join(map(str, cells.dropna())))))
             common = [word for word, _ in words.most_common(_MOST_WORDS)]
-            hashed = hash_text([cells])[:, buckets_of(common, column.name)]
+            hashed = hash_text([cells])[:, buckets_of(common, column.name)].astype(float)
             spreads = np.sqrt((hashed.power(2).mean(0) - hashed.mean(0) ** 2).clip(0))
             found = model.word_weights(common, column=column.name).mul(spreads, axis=0)
             parts.append(

@@ -7,7 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from feedfwd.comparison.losses import brier_losses
-from feedfwd.report import _effects, _errors, _maps, _training
+from feedfwd.report import _effects, _errors, _maps, _perceptron, _training
 from feedfwd.report import _style as style
 from feedfwd.report._outcome import Outcome
 from feedfwd.report._probe import Probe
@@ -68,10 +68,10 @@ def scores(outcome: Outcome) -> Iterator[Score]:
 def _class_scores(outcome: Outcome) -> Iterator[Score]:
     labels = outcome.actual.iloc[:, 0]
     hits, shares = labels == outcome.predicted[:, 0], labels.value_counts(normalize=True)
-    yield Score("Accuracy", f"{hits.mean():.1%}", f"always the commonest class: {shares.max():.1%}")
+    yield Score("Accuracy", f"{hits.mean():.2%}", f"always the commonest class: {shares.max():.2%}")
     recalls = hits.groupby(labels, sort=False).mean()
-    worst = f"worst class: {recalls.idxmin()}, {recalls.min():.1%}"
-    yield Score("Balanced accuracy", f"{recalls.mean():.1%}", worst)
+    worst = f"worst class: {recalls.idxmin()}, {recalls.min():.2%}"
+    yield Score("Balanced accuracy", f"{recalls.mean():.2%}", worst)
     if outcome.probabilities is not None:
         brier = brier_losses(labels, outcome.probabilities, outcome.model.classes_).mean()
         trivial = f"0 is perfect; the classes' shares get {1 - (shares**2).sum():.3f}"
@@ -103,9 +103,9 @@ def errors(outcome: Outcome) -> Iterator[Panel]:
 
 def learning(model: Any) -> Iterator[Panel]:
     if len(getattr(model, "mistakes_", ())):
-        yield Picture(_training.plot_mistakes(model), "Mistakes", model.summary())
+        yield Picture(_perceptron.plot_mistakes(model), "Mistakes", model.summary())
     elif curves := _training.learning_curves(model):
-        caption = "The loss that the fit lowered, on scaled targets or on probabilities."
+        caption = "The loss as the fit went on. A jump is a fresh start or a new stage."
         if len(curves) == 2:
             caption += " A validation loss that turns upwards shows overfitting."
         yield Picture(_training.plot_learning_curve(model), "Learning curve", caption)
@@ -136,7 +136,7 @@ def columns(outcome: Outcome) -> tuple[list[Panel], list[Panel]]:
     effects: list[Panel] = [
         Picture(ax, name, width="third") for name, ax in zip(names, axes, strict=True)
     ]
-    return [ranking], effects
+    return [ranking] if len(moves) > 1 else [], effects
 
 
 def whole_model(outcome: Outcome) -> Iterator[Panel]:

@@ -46,11 +46,9 @@ def new_axis(size: tuple[float, float] = SIZE) -> Axes:
     return _Figure(size, dpi=130, layout="constrained").add_subplot()
 
 
-def styled(
-    ax: Axes | None, *, x: Any = "", y: Any = "", grid: str | None = "both", size: Any = SIZE
-) -> Axes:
-    """`ax`, or a new axis of `size`, with these labels and a faint grid across `grid`."""
-    ax = new_axis(size) if ax is None else ax
+def styled(ax: Axes | None, *, x: Any = "", y: Any = "", grid: str | None = "both") -> Axes:
+    """`ax`, or a new axis, with these labels and a faint grid across `grid`."""
+    ax = new_axis() if ax is None else ax
     ax.spines[["top", "right"]].set_visible(False)
     ax.spines[["left", "bottom"]].set_color("#c4c9d1")
     ax.tick_params(which="both", length=0, pad=4, labelsize=8, labelcolor=GREY)
@@ -61,6 +59,7 @@ def styled(
     if grid:
         ax.grid(axis=grid, color=FAINT, linewidth=0.6)  # type: ignore[arg-type]
     for axis in (ax.xaxis, ax.yaxis):
+        axis.get_offset_text().set(fontsize=8, color=GREY)
         axis.set_major_locator(ticker.MaxNLocator(5, steps=[1, 2, 2.5, 5, 10]))
     return ax
 

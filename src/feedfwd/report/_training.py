@@ -34,20 +34,6 @@ def learning_curves(model: Any) -> dict[str, tuple[np.ndarray, np.ndarray]]:
     return curves
 
 
-def plot_mistakes(model: Any, *, ax: Axes | None = None) -> Axes:
-    """A perceptron's mistakes in each epoch. They reach zero if a plane separates the classes."""
-    mistakes = model.mistakes_
-    ax = style.styled(ax, x="Epoch", y="Mistakes", grid="y")
-    epochs = np.arange(1, len(mistakes) + 1)
-    marker = "o" if len(mistakes) <= 40 else ""
-    ax.plot(epochs, mistakes, color=style.BLUE, lw=1.6, marker=marker, ms=4, clip_on=False)
-    ax.fill_between(epochs, mistakes, color=style.BLUE, alpha=0.1, linewidth=0)
-    ax.set_ylim(bottom=0)
-    for axis in (ax.xaxis, ax.yaxis):
-        axis.set_major_locator(MaxNLocator(5, integer=True, min_n_ticks=1))
-    return ax
-
-
 def plot_front(model: Any, *, ax: Axes | None = None) -> Axes:
     """The size and the error of each formula that a `FormulaRegressor` kept."""
     sizes, errors = np.array([(formula.size, formula.error) for formula in model.front_]).T
