@@ -7,6 +7,7 @@ from scipy import sparse
 
 import feedfwd as ff
 from feedfwd import PerceptronClassifier
+from feedfwd.tables.hashing import BUCKETS
 
 CENTERS = {"ant": (4, 0), "bee": (-4, 0), "cat": (0, 6)}
 
@@ -83,12 +84,13 @@ def test_new_categories_get_weights_of_their_own():
 
 def test_a_new_category_leaves_the_old_weights_in_place():
     X, y = growing_table()
-    model = PerceptronClassifier(average=False, scale=False).fit(X[:60], y[:60])
-    before, row = model.decision_function(X[:60]), X[:1].assign(colour="pink", size=np.nan)
+    model = PerceptronClassifier(average=False, scale=False, random_state=0).fit(X[:60], y[:60])
+    named, hashed = model.weights_, model.coef_[:, -BUCKETS:]
+    row = X[:1].assign(colour="pink", size=np.nan)
     model.partial_fit(row, model.predict(row))  # no mistake, so no update
     assert "colour = pink" in model.weights_.index
-    # One more row moves the words' frequencies a little.
-    np.testing.assert_allclose(model.decision_function(X[:60]), before, rtol=0.01)
+    pd.testing.assert_frame_equal(model.weights_.loc[named.index], named)
+    np.testing.assert_array_equal(model.coef_[:, -BUCKETS:], hashed)
 
 
 def test_sentences_are_recognised_after_a_short_first_one():
