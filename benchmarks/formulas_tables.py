@@ -35,9 +35,7 @@ def main():
         model = ff.FormulaRegressor(time_limit=options.time_limit, random_state=0)
         _, seconds = timed(model.fit, split.X_train, split.y_train)
         line = LinearRegression().fit(split.X_train, split.y_train)
-        print(
-            f"\n{split.name}: {seconds:.1f} s; a straight line has test RMSE {split.error(line):.4g}"
-        )
+        print(f"\n{split.name}: {seconds:.1f} s; a line has test RMSE {split.error(line):.4g}")
         print(model.summary())
         for position, member in enumerate(model.front_):
             error = split.error(model.choose(position))

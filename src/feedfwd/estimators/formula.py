@@ -52,7 +52,8 @@ class FormulaRegressor(Regressor):
         formula_: The chosen formula, as a SymPy expression. `predict` evaluates exactly this.
         front_: The `Formula`s found, from the shortest to the most accurate.
         best_: The chosen one among them, which prints as text, LaTeX and Python.
-        verdict_: "exact"; "fits"; or, with a `NoShortFormulaWarning`, "long" or "inaccurate".
+        verdict_: "exact"; "fits"; "unchecked" if the search ended too soon to tell; or, with a
+            `NoShortFormulaWarning`, "long" or "inaccurate".
         network_error_: A KAN's error on the validation rows, or NaN if none was trained.
 
     Examples:
@@ -168,6 +169,8 @@ class FormulaRegressor(Regressor):
         errors = f"RMSE {best.error:.4g} on validation rows"
         if not math.isnan(self.network_error_):
             errors += f", against {self.network_error_:.4g} for a network (KAN)"
+        if self.verdict_ == "unchecked":
+            return f"{errors}. The search ended before a network could show whether that is good."
         if self.verdict_ not in ("long", "inaccurate"):
             return f"{errors}."
         return (
@@ -201,7 +204,7 @@ class FormulaRegressor(Regressor):
         return super()._learn_targets(sample)
 
     def _complete(self, rows: Rows) -> Rows:
-        """Those with no gap in a number, since a filled one obeys no law; all, if that leaves few."""
+        """Those with no gap in a number, as a filled one obeys no law; all, if that leaves few."""
         numbers = {feature.source for feature in self.encoding_.continuous}
         features = enumerate(self.encoding_.features)
         flags = [i for i, f in features if isinstance(f, Indicator) and f.source in numbers]
@@ -237,9 +240,10 @@ class FormulaRegressor(Regressor):
         if gaps.any():
             row, position = gaps.nonzero()[0].tolist()
             source = self.encoding_.features[positions[position]].source
+            label = X.index[row] if isinstance(X, pd.DataFrame) else row
             raise ValueError(
-                f"the formula needs a value in every row of column {self.encoding_.names[source]!r}, "
-                f"but row {X.index[row] if isinstance(X, pd.DataFrame) else row} has a gap"
+                f"the formula needs a value in column {self.encoding_.names[source]!r}, "
+                f"but row {label} has a gap"
             ) from None
 
     def __sklearn_tags__(self) -> Tags:

@@ -5,7 +5,6 @@ from collections.abc import Container, Iterable
 from fractions import Fraction
 
 from feedfwd.symbolic.expression import (
-    HALF,
     Base,
     Factor,
     Group,
@@ -20,32 +19,49 @@ from feedfwd.symbolic.expression import (
 )
 
 
-def simplify(group: Group, positive: Container[int]) -> Group:
+def simplify(group: Group, unsigned: Container[int]) -> Group:
     """Merge like terms and factors, fold constants, and open brackets that hold nothing apart.
 
-    `positive` holds the columns that may be raised to any power. Raises `ArithmeticError` or
+    `unsigned` holds the columns that are never negative. Raises `ArithmeticError` or
     `ValueError` if a constant part has no real value.
     """
     merged: dict[frozenset[Factor], Term] = {}
     for original in group.terms:
         if original.coefficient == 0:
             continue
-        term = _simplify_term(original, positive)
+        term = _simplify_term(original, unsigned)
         bracket = sole_group(term, "sum")
         for part in [t.scaled(term.coefficient) for t in bracket.terms] if bracket else [term]:
             key = frozenset(part.factors)
             if key in merged:
                 part = Term(merged[key].coefficient + part.coefficient, part.factors)
             merged[key] = part
-    if (offset := merged.get(frozenset())) and is_fitted(offset.coefficient):
-        for key, term in merged.items():
-            # The offset can do the work of a logarithm's inner scale.
-            if logarithm := sole_group(term, "log"):
-                size, inner = _standardise(total(*logarithm.terms), HALF, positive)
-                merged[key] = call("log", *inner.terms).scaled(term.coefficient)
-                offset = Term(offset.coefficient + 2 * term.coefficient * math.log(size))
-        merged[frozenset()] = offset
-    return Group(group.function, tuple(t for t in merged.values() if t.coefficient != 0))
+    terms = [term for term in merged.values() if term.coefficient != 0]
+    return Group(group.function, _unscale_logarithms(terms))
+
+
+def _unscale_logarithms(terms: list[Term]) -> tuple[Term, ...]:
+    """Beside a fitted offset, a logarithm needs no inner scale: take the one that leaves least."""
+    for i, offset in enumerate(terms):
+        for j, term in enumerate(
+            terms if not offset.factors and is_fitted(offset.coefficient) else ()
+        ):
+            inner = sole_group(term, "log")
+            if inner and all(is_fitted(t.coefficient) for t in inner.terms):
+                start, slope = terms[i].coefficient, term.coefficient
+                options = {start + slope * math.log(abs(t.coefficient)): t for t in inner.terms}
+                terms[i] = Term(min(options, key=abs))
+                pivot = options[terms[i].coefficient]
+                terms[j] = call("log", *_divided(inner, pivot, abs(pivot.coefficient))).scaled(
+                    slope
+                )
+    return tuple(terms)
+
+
+def _divided(group: Group, pivot: Term, size: float) -> list[Term]:
+    """The terms over `size`, which leaves the pivot with a coefficient of exactly 1 or -1."""
+    unit = Term(round(pivot.coefficient / size), pivot.factors)
+    return [unit if term is pivot else term.scaled(1 / size) for term in group.terms]
 
 
 def sole_group(term: Term, function: str) -> Group | None:
@@ -56,7 +72,7 @@ def sole_group(term: Term, function: str) -> Group | None:
     return base if isinstance(base, Group) and base.function == function and power == 1 else None
 
 
-def _simplify_term(term: Term, positive: Container[int]) -> Term:
+def _simplify_term(term: Term, unsigned: Container[int]) -> Term:
     coefficient, pending = term.coefficient, list(term.factors)
     powers: dict[Base, Number] = {}
     exponent: list[Term] = []
@@ -65,23 +81,23 @@ def _simplify_term(term: Term, positive: Container[int]) -> Term:
         if power == 0:
             continue
         if isinstance(base, Group):
-            base = simplify(base, positive)
+            base = simplify(base, unsigned)
             if base.function == "exp":
                 exponent += (t.scaled(power) for t in base.terms)
                 continue
             if not any(t.factors for t in base.terms):
                 coefficient *= _raise(_constant_value(base), power)
                 continue
-            if base.function == "sum" and _opens(base, power, positive):
+            if base.function == "sum" and _opens(base, power, unsigned):
                 coefficient *= _raise(base.terms[0].coefficient, power)
                 pending += ((b, p * power) for b, p in base.terms[0].factors)
                 continue
-            scale, base = _standardise(base, power, positive)
+            scale, base = _standardise(base, power, unsigned)
             coefficient *= scale
         powers[base] = powers.get(base, 0) + power
 
     kept = []
-    for part in simplify(total(*exponent), positive).terms if exponent else ():
+    for part in simplify(total(*exponent), unsigned).terms if exponent else ():
         if not part.factors and abs(part.coefficient) < 200:
             coefficient *= math.exp(part.coefficient)
         elif logarithm := sole_group(part, "log"):
@@ -112,29 +128,27 @@ def _raise(number: Number, power: Number) -> Number:
     return math.pow(number, power)
 
 
-def _opens(bracket: Group, power: Number, positive: Container[int]) -> bool:
+def _opens(bracket: Group, power: Number, unsigned: Container[int]) -> bool:
     """Whether a bracket is one term, over whose factors the power can be spread."""
     if len(bracket.terms) != 1:
         return False
     coefficient, factors = bracket.terms[0]
     if _is_whole(power):
         return True
-    doubtful = [p for base, p in factors if base not in positive]
+    doubtful = [p for base, p in factors if base not in unsigned]
     return coefficient > 0 and (not doubtful or (len(doubtful) == 1 and doubtful[0] % 2 != 0))
 
 
-def _standardise(group: Group, power: Number, positive: Container[int]) -> tuple[Number, Group]:
+def _standardise(group: Group, power: Number, unsigned: Container[int]) -> tuple[Number, Group]:
     """A scale, and a group without the freedom that the scale makes needless."""
     if group.function == "sum" and all(is_fitted(t.coefficient) for t in group.terms):
         pivot = min(group.terms, key=term_bits)
         size = pivot.coefficient if _is_whole(power) else abs(pivot.coefficient)
-        unit = Term(round(pivot.coefficient / size), pivot.factors)
-        terms = (unit if t is pivot else t.scaled(1 / size) for t in group.terms)
-        return math.pow(size, power), total(*terms)
+        return math.pow(size, power), total(*_divided(group, pivot, size))
     if group.function == "log" and len(group.terms) == 1 and _is_whole(power):
         coefficient, factors = group.terms[0]
         unit = min((p for _, p in factors), key=abs)
-        if abs(unit) != 1 and all(base in positive for base, _ in factors):
+        if abs(unit) != 1 and all(base in unsigned for base, _ in factors):
             inverse = 1 / (unit if is_fitted(unit) else Fraction(unit))
             factors = tuple((base, 1 if p is unit else p * inverse) for base, p in factors)
             return _raise(unit, power), Group("log", (Term(_raise(coefficient, inverse), factors),))

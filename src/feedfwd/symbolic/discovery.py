@@ -3,6 +3,7 @@
 import contextlib
 import math
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +13,16 @@ from feedfwd.recipes.problem import Problem
 from feedfwd.solvers import Monitor, Solution, StopReason
 from feedfwd.symbolic.blas import one_blas_thread
 from feedfwd.symbolic.edges import Edge, read_kan
-from feedfwd.symbolic.fitting import DEAD_END, Candidate, constant, evaluate, refit, reweighted
+from feedfwd.symbolic.fitting import (
+    DEAD_END,
+    Candidate,
+    constant,
+    evaluate,
+    fit_all,
+    refit,
+    reweighted,
+)
+from feedfwd.symbolic.growth import abridge
 from feedfwd.symbolic.module import Expression
 from feedfwd.symbolic.network import Network, fit_network
 from feedfwd.symbolic.polish import polish
@@ -38,7 +48,7 @@ class Discovery(NamedTuple):
     Attributes:
         front: From the shortest to the most accurate, each formula with its error.
         chosen: The position in `front` of the shortest description of the rows.
-        verdict: Of that formula: "exact", "fits", or why not: "long" or "inaccurate".
+        verdict: Of that formula: "exact", "fits", "unchecked", "long" or "inaccurate".
         network_error: NaN if no network was needed, or there was no time for one.
     """
 
@@ -61,26 +71,28 @@ def discover(problem: Problem, *, rounds: int) -> tuple[Discovery, Solution]:
         time_limit=seconds, callback=lambda step: clock.report(step) is StopReason.INTERRUPTED
     )
     split = Split(problem)
-    search, network, is_consulted = Search(split.train, split.rng, monitor), None, False
-    steps = min(4 * rounds, _MOST_STEPS)
+    search, steps = Search(split.train, split.rng, monitor), min(4 * rounds, _MOST_STEPS)
+    network, is_waiting, was_hurried = None, steps >= _FEWEST_STEPS, False
     for epoch, is_last in enumerate(search.epochs(rounds)):
         # Most laws are found before a network could be trained, so it waits its turn.
-        is_due = is_last or epoch >= 4 or monitor.seconds_left < 0.7 * seconds
-        if (
-            is_due
-            and steps >= _FEWEST_STEPS
-            and not (is_consulted or search.is_settled or monitor.stop_reason)
-        ):
-            is_consulted, budget = True, Monitor(time_limit=monitor.seconds_left / 2)
-            network = fit_network(
-                split.train, split.held,
-                steps=steps, generator=problem.generator, monitor=budget,
-            )  # fmt: skip
+        is_due, is_late = is_last or epoch >= 4, monitor.seconds_left < 0.6 * seconds
+        if is_waiting and (is_due or is_late) and not (search.is_settled or monitor.stop_reason):
+            is_waiting, budget = False, Monitor(time_limit=monitor.seconds_left / 2)
+            network = fit_network(split, steps=steps, generator=problem.generator, monitor=budget)
             if network is not None and not budget.stop_reason:
                 with contextlib.suppress(*DEAD_END):
-                    search.offer(read_kan(network, search.data, {}, budget))
-    found = search.found.leaders(len(search.data), 3)
-    return _finish(found, problem, split, network), search.solution
+                    search.found.add(read_kan(network, search.data, {}, budget))
+            was_hurried = not is_due or budget.stop_reason is not None
+
+    found, solution = search.found.leaders(len(search.data), 3), search.solution
+    if not monitor.stop_reason:  # a search that ends early has met few shorter formulas
+        shorter = abridge(search.best.formula, search.data[:200])
+        found += fit_all((candidate.formula for candidate in shorter), search.data, 3)
+        if (
+            was_hurried and not search.best.is_exact
+        ):  # the clock had a say, so a seed may not repeat
+            solution = replace(solution, stop_reason=StopReason.TIME_LIMIT)
+    return _finish(found, problem, split, network, is_settled=search.is_settled), solution
 
 
 @one_blas_thread()
@@ -91,15 +103,18 @@ def distil(problem: Problem, network: Network, fixed: Mapping[Edge, str]) -> Dis
     found = read_kan(network, split.train, fixed, monitor)
     if not fixed and not any(candidate.is_exact for candidate in found):
         # A network with nodes to spare spreads one function over them, in curves with no name.
-        sparse = fit_network(
-            split.train, split.held, steps=_MOST_STEPS, generator=problem.generator, monitor=monitor
-        )
+        sparse = fit_network(split, steps=_MOST_STEPS, generator=problem.generator, monitor=monitor)
         found += read_kan(sparse, split.train, {}, monitor) if sparse else []
     return _finish(found, problem, split, network)
 
 
 def _finish(
-    found: list[Candidate], problem: Problem, split: Split, network: Network | None
+    found: list[Candidate],
+    problem: Problem,
+    split: Split,
+    network: Network | None,
+    *,
+    is_settled: bool = False,
 ) -> Discovery:
     """Rank the formulas with the validation rows added, and polish the front."""
     found = [c for c in found if np.isfinite(evaluate(c.formula, split.held)).all()]
@@ -132,8 +147,10 @@ def _finish(
         verdict = "exact"
     elif entry[1] > _CONSTANT_MARGIN * constant_error or entry[1] > _NETWORK_MARGIN * network_error:
         verdict = "inaccurate"
+    elif best.bits > SHORT_BITS:
+        verdict = "long"
     else:
-        verdict = "fits" if best.bits <= SHORT_BITS else "long"
+        verdict = "fits" if network is not None or is_settled else "unchecked"
     return Discovery(front, front.index(entry), verdict, network_error, constant_error)
 
 

@@ -98,7 +98,7 @@ def read_kan(
             nodes = [total(*terms) for terms in sums[:plain]]
             nodes += [total(call("sum", *a).times(call("sum", *b))) for a, b in pairs]
         whole = total(Term(network.scale, ((nodes[0], 1),)), Term(network.offset))
-        return release(simplify(whole, sample.positive))
+        return release(simplify(whole, sample.unsigned))
 
     found: list[Candidate] = []
     settings = itertools.product(reversed(_THRESHOLDS), (4, SCEPTICAL_ROWS))

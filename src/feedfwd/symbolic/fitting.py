@@ -15,6 +15,8 @@ from feedfwd.symbolic.expression import Base, Group, Number, Term, bits, is_fitt
 
 # Squared error over the target's variance, below which only rounding is left.
 ROUNDING = 1e-26
+# Keeps a covariance finite where constants can stand in for each other.
+RIDGE = 1e-13
 
 # What a formula that has no real value, or no finite derivative, raises on its way through a task.
 DEAD_END = (ArithmeticError, ValueError, np.linalg.LinAlgError)
@@ -30,34 +32,41 @@ class Sample:
         columns: (columns, rows).
         target: (rows,).
         weights: (rows,) multipliers of the residuals, scaled so that a constant's loss is 1.
-        positive: The columns above zero in every row, also in rows outside this sample.
+        lowest: Each column's least value, also in rows outside this sample.
     """
 
     columns: Floats
     target: Floats
     weights: Floats
-    positive: frozenset[int]
+    lowest: Floats
 
     @classmethod
     def of(cls, columns: Floats, target: Floats, weights: Floats | None = None) -> "Sample":
         columns, target = (np.array(a, dtype=np.float64, order="C") for a in (columns, target))
-        positive = frozenset(np.flatnonzero((columns > 0).all(axis=1)).tolist())
-        ones = np.ones_like(target)
-        return cls(columns, target, ones, positive).weighted(ones if weights is None else weights)
+        unweighted = cls(columns, target, np.ones_like(target), columns.min(axis=1))
+        return unweighted.weighted(unweighted.weights if weights is None else weights)
 
     def __len__(self) -> int:
         return len(self.target)
 
     def __getitem__(self, rows: Indices | slice) -> "Sample":
         columns = np.ascontiguousarray(self.columns[:, rows])
-        return Sample(columns, self.target[rows].copy(), self.weights[rows].copy(), self.positive)
+        return Sample(columns, self.target[rows].copy(), self.weights[rows].copy(), self.lowest)
 
     def weighted(self, weights: Floats) -> "Sample":
         weights = weights / weights.max()
         deviations = weights * (self.target - np.average(self.target, weights=weights**2))
         size = rms(weights * self.target)
         spread = max(rms(deviations), 1e-2 * size) or 1.0  # an offset leaves fewer digits to fit
-        return Sample(self.columns, self.target, weights / spread, self.positive)
+        return Sample(self.columns, self.target, weights / spread, self.lowest)
+
+    @cached_property
+    def positive(self) -> frozenset[int]:
+        return frozenset(np.flatnonzero(self.lowest > 0).tolist())
+
+    @cached_property
+    def unsigned(self) -> frozenset[int]:
+        return frozenset(np.flatnonzero(self.lowest >= 0).tolist())
 
     @cached_property
     def logs(self) -> Floats:
@@ -244,7 +253,7 @@ def covariance(jacobian: Floats) -> Floats:
     """Of the constants, for errors of variance 1. Huge along directions that change nothing."""
     normal = jacobian @ jacobian.T
     scale = 1 / np.sqrt(normal.diagonal() + 1e-290)
-    inverse = np.linalg.inv(normal * scale * scale[:, None] + 1e-13 * np.eye(len(scale)))
+    inverse = np.linalg.inv(normal * scale * scale[:, None] + RIDGE * np.eye(len(scale)))
     return inverse * scale * scale[:, None]
 
 

@@ -15,7 +15,7 @@ import numpy as np
 from feedfwd._kernels.expressions import Floats
 from feedfwd.symbolic import moves
 from feedfwd.symbolic.algebra import simplify
-from feedfwd.symbolic.expression import Group, Term, call, count_fitted, groups
+from feedfwd.symbolic.expression import Group, Term, call, columns_of, count_fitted, groups
 from feedfwd.symbolic.fitting import DEAD_END, Candidate, Program, Sample, fit_all, refit
 from feedfwd.symbolic.library import Library, build_library
 from feedfwd.symbolic.shapes import recurve, reshape
@@ -76,6 +76,20 @@ def condense(parent: Group, ground: Ground, rng: np.random.Generator) -> list[Ca
     return finish(trials, ground.sample, ground.columns)
 
 
+def abridge(formula: Group, sample: Sample) -> list[Candidate]:
+    """Ever shorter formulas, each without the term or column that the one before missed least."""
+    found = []
+    while columns := columns_of(formula):
+        cuts = [s.holding() for s in _sites(formula, sample) if s.rest and not s.is_empty]
+        cuts += [moves.forget(formula, position, sample) for position in sorted(columns)]
+        fits = fit_all((moves.release(simplify(cut, sample.unsigned)) for cut in cuts), sample, 6)
+        if not fits:
+            break
+        formula = min(fits, key=lambda fit: fit.description_length(SCEPTICAL_ROWS)).formula
+        found += snap_all([formula], sample)
+    return found
+
+
 def finish(trials: list[Candidate], sample: Sample, columns: Sequence[int]) -> list[Candidate]:
     """Free the exponents of the most promising formulas, and snap the best of those."""
     trials = _leaders(trials, 6)
@@ -118,11 +132,11 @@ def _rewrites(
     for _ in range(count if sites else 0):
         changed = [
             *moves.regroup(formula, rng),
-            *moves.forget(formula, sample, rng),
+            moves.forget(formula, moves.pick(sorted(columns_of(formula)) or [0], rng), sample),
             *moves.cut(moves.pick(sites, rng), sample, rng),
             *moves.repower(moves.pick(sites, rng), sample, rng),
         ]
-        yield from (moves.release(simplify(new, sample.positive)) for new in changed)
+        yield from (moves.release(simplify(new, sample.unsigned)) for new in changed)
 
 
 def _reshapings(

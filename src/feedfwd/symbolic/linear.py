@@ -139,7 +139,7 @@ def sparse_sum(
         top = [terms[i].times(common).scaled(c) for i, c in fit if i < len(terms)]
         if bottom := [terms[i + 1 - len(terms)].scaled(c) for i, c in fit if i >= len(terms)]:
             top = [call("sum", *top).times(call("sum", ONE, *bottom, power=-1))] if top else []
-        return release(simplify(problem.formula(top), sample.positive))
+        return release(simplify(problem.formula(top), sample.unsigned))
 
     fits = _sparse_fits(values, problem.target * problem.weights, 8)
     return finish(fit_all(map(formula, fits), sample, 6), sample, ground.columns)
@@ -189,7 +189,7 @@ def sparse_product(ground: Ground, rng: np.random.Generator) -> list[Candidate]:
             else:
                 factor = call("exp", powers[i - len(values)].scaled(power))
             product, known = product.times(factor), known + power * logs[i]
-        return release(simplify(total(law.complete(product, known)), sample.positive))
+        return release(simplify(total(law.complete(product, known)), sample.unsigned))
 
     fits = _sparse_fits(law.unexplained(logs), law.unexplained(law.logs), 4, patience=16)
     return finish(fit_all(map(formula, fits), sample, 6), sample, ground.columns)

@@ -13,7 +13,6 @@ from feedfwd.symbolic.expression import (
     Group,
     Term,
     call,
-    columns_of,
     groups,
     replace,
     term_bits,
@@ -159,11 +158,9 @@ def cut(site: Site, sample: Sample, rng: np.random.Generator) -> Iterator[Group]
         yield site.holding(matched(term, evaluate(total(term), sample), site))
 
 
-def forget(formula: Group, sample: Sample, rng: np.random.Generator) -> Iterator[Group]:
+def forget(formula: Group, position: int, sample: Sample) -> Group:
     """Hold one column at its median, everywhere."""
-    if used := sorted(columns_of(formula)):
-        position = pick(used, rng)
-        yield replace(formula, position, total(Term(float(np.median(sample.columns[position])))))
+    return replace(formula, position, total(Term(float(np.median(sample.columns[position])))))
 
 
 def regroup(formula: Group, rng: np.random.Generator) -> Iterator[Group]:

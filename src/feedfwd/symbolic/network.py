@@ -12,6 +12,7 @@ from feedfwd.recipes import kan_search
 from feedfwd.recipes.kan_settings import Ledger, Settings
 from feedfwd.solvers import Monitor, Rows
 from feedfwd.symbolic.fitting import Sample
+from feedfwd.symbolic.rows import Split
 
 # A sum of curves; a curve of such a sum, twice since it often starts badly; a product; a wider net.
 _SHAPES = ((), (1,), (1,), ((0, 1),), (4,))
@@ -36,9 +37,10 @@ class Network(NamedTuple):
 
 
 def fit_network(
-    train: Sample, held: Sample, *, steps: int, generator: torch.Generator, monitor: Monitor
+    split: Split, *, steps: int, generator: torch.Generator, monitor: Monitor
 ) -> Network | None:
     """The best sparse KAN that so many Levenberg-Marquardt steps find, if any."""
+    train, held = split.train, split.held
     centres, spans = train.columns.mean(axis=1), np.ptp(train.columns, axis=1)
     gains = np.divide(1, spans, out=np.zeros_like(spans), where=spans > 0)
     offset, scale = float(train.target.mean()), float(train.target.std()) or 1.0

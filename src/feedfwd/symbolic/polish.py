@@ -147,7 +147,7 @@ def _clear_denominators(group: Group, sample: Sample) -> Group:
                         break
             term = term.times(Term(1, ((base, power),)))
         terms.append(term)
-    cleared = simplify(Group(group.function, tuple(terms)), sample.positive)
+    cleared = simplify(Group(group.function, tuple(terms)), sample.unsigned)
     return cleared if count_fitted(cleared) <= count_fitted(group) else group
 
 

@@ -15,6 +15,8 @@ from feedfwd.symbolic.fitting import Sample, rms
 MAX_ROWS = 5000
 # The library's size grows as the fourth power of this, and no short formula has more columns.
 MAX_COLUMNS = 14
+# Squares of the target and of its reciprocal must stay well inside float64.
+_MAX_SIZE = 1e120
 
 
 class Split:
@@ -39,10 +41,15 @@ class Split:
 
         columns = torch.cat([part.inputs[:, self.positions] for part in parts]).numpy().T
         target = torch.cat([part.targets[:, 0] for part in parts]).numpy()
+        if (size := np.abs(target).max()) and not 1 / _MAX_SIZE < size < _MAX_SIZE:
+            raise ValueError(
+                f"a formula needs a target whose largest size lies between {1 / _MAX_SIZE:g} and "
+                f"{_MAX_SIZE:g}, got {size:g}; change its unit"
+            )
         weights = [torch.ones(len(p)) if p.weights is None else p.weights for p in parts]
         both = Sample.of(columns, target, torch.cat(weights).double().sqrt().numpy())
-        lowest = problem.train.inputs.amin(0)[self.positions].tolist()
-        self.both = replace(both, positive=frozenset(i for i in both.positive if lowest[i] > 0))
+        lowest = problem.train.inputs.amin(0)[self.positions].numpy()
+        self.both = replace(both, lowest=np.minimum(both.lowest, lowest))
         self.train = self.both[: len(parts[0])]
         self.held = self.both[len(self.both) - len(parts[-1]) :]
         self.final = self.both if problem.validation is None else self.train

@@ -7,7 +7,7 @@ where or in what order the tasks of a round run.
 import contextlib
 import itertools
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 
 import numpy as np
@@ -89,10 +89,6 @@ class Search:
                 self._reason = StopReason.CONVERGED
             if self._reason is not None:
                 return
-
-    def offer(self, candidates: Iterable[Candidate]) -> None:
-        """Take formulas from elsewhere, fitted to `data`."""
-        self.found.add(candidates)
 
     def _run_epoch(self, epoch: int, rounds: int) -> StopReason | None:
         # Starting afresh now and then frees the search from a structure that only nearly fits.

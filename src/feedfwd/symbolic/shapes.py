@@ -118,7 +118,7 @@ def reshape(
     scales = _GRID * 1.5 ** rng.random() / np.median(np.abs(u_values))
     arguments = np.outer(scales, u_values).reshape(1, -1)
     values = term_values(
-        shapes(column(0)), Sample(arguments, arguments[0], arguments[0], frozenset())
+        shapes(column(0)), Sample(arguments, arguments[0], arguments[0], np.zeros(1))
     )
     values = values.reshape(len(values), len(scales), -1)
     logs = np.log(np.abs(values))
@@ -187,7 +187,7 @@ def recurve(
     matches = sorted(match_curve(curve, CURVES), key=lambda match: match.description_length(16))
     for match in matches[:3]:
         changed = site.holding(host.times(call("sum", *replace(match.formula, 0, total(u)).terms)))
-        yield release(simplify(changed, sample.positive))
+        yield release(simplify(changed, sample.unsigned))
 
 
 def _quantity(site: Site, rng: np.random.Generator) -> Term:

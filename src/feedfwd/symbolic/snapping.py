@@ -24,7 +24,7 @@ from feedfwd.symbolic.expression import (
     factor_bits,
     term_bits,
 )
-from feedfwd.symbolic.fitting import Candidate, Program, Sample, covariance, refit
+from feedfwd.symbolic.fitting import RIDGE, Candidate, Program, Sample, covariance, refit
 
 
 def _signed(sizes: str) -> list[Number]:
@@ -57,6 +57,7 @@ class _Pin(NamedTuple):
     saved: float
 
 
+@np.errstate(all="ignore")
 def snap(formula: Group, sample: Sample, rows: float) -> Candidate:
     """Pin every constant of a fitted formula that shortens its description on so many rows."""
     program = _prepared(formula, sample)
@@ -65,7 +66,7 @@ def snap(formula: Group, sample: Sample, rows: float) -> Candidate:
     refits = 0
     while refits < _MAX_REFITS and math.isfinite(loss) and program.free.any():
         trace = program.trace()
-        chain = _plan(program, covariance(trace.jacobian), loss, rows, refused)
+        chain = _plan(program, trace.jacobian, loss, rows, refused)
         if not chain:
             break
         constants, free = program.constants, program.free
@@ -89,9 +90,9 @@ def snap(formula: Group, sample: Sample, rows: float) -> Candidate:
                 program.constants, program.free = constants, free
             chain = chain[: len(chain) // 2]
         if chain and _prunes(program, chain[-1]):
-            program = _prepared(simplify(program.formula(), sample.positive), sample)
+            program = _prepared(simplify(program.formula(), sample.unsigned), sample)
             refused.clear()
-    formula = shorten(simplify(program.formula(), sample.positive), sample.positive)
+    formula = shorten(simplify(program.formula(), sample.unsigned), sample.positive)
     return refit(formula, sample, 4)
 
 
@@ -105,6 +106,7 @@ def _prepared(formula: Group, sample: Sample) -> Program:
             held, largest = edges[program.free[edges].argmin()], edges[sizes.argmax()]
             if program.free[largest] and sizes[held - edges.start] < 0.03 * sizes.max():
                 program.free[held], program.free[largest] = True, False
+                program.fit(10)
     return program
 
 
@@ -113,7 +115,7 @@ def _prunes(program: Program, pin: _Pin) -> bool:
 
 
 def _plan(
-    program: Program, spread: Floats, loss: float, rows: float, refused: set[int]
+    program: Program, jacobian: Floats, loss: float, rows: float, refused: set[int]
 ) -> list[_Pin]:
     edges = program.free.nonzero()[0]
     parts = [program.parts[edge] for edge in edges]
@@ -129,11 +131,13 @@ def _plan(
     savings[np.isin(edges, owners[kind == 0]), 1:] = -np.inf
     savings[[edge in refused for edge in edges.tolist()]] = -np.inf
 
+    spread, stiffness = covariance(jacobian), np.einsum("ij,ij->i", jacobian, jacobian)
     chain: list[_Pin] = []
     saved, count = 0.0, len(program.sample)
     for _ in edges:
         gaps = choices - (start + step)[:, None]
         added = gaps * gaps / (count * np.abs(spread.diagonal())[:, None] + 1e-300)
+        added[spread.diagonal() * stiffness > 0.03 / RIDGE] = 0  # others can take its place exactly
         gains = savings - rows / 2 * np.log2(1 + added / loss)
         second, best = np.partition(np.fmax(gains, 0), -2, axis=1)[:, -2:].T
         k = int((best - second + 1e-3 * best).argmax())
