@@ -89,6 +89,7 @@ class FormulaRegressor(Regressor):
         y: Any,
         *,
         edges: Mapping[tuple[int, int | str, int], str] | None = None,
+        time_limit: float | None = 30.0,
     ) -> Self:
         """The formula in a fitted KAN, with no search.
 
@@ -102,30 +103,35 @@ class FormulaRegressor(Regressor):
             y: Their targets.
             edges: Functions fixed by hand, as `{(layer, source, target): name}`. A source in layer
                 0 may be a column's name. The names are the keys of `symbolic.curves.CURVES`.
+            time_limit: Seconds after which no further reading is begun. The first, of the
+                strongest edges, always ends.
         """
         from feedfwd.symbolic.discovery import distil
         from feedfwd.symbolic.edges import checked_edges
         from feedfwd.symbolic.network import Network
 
         check_is_fitted(model)
+        options.check_positive("time_limit", time_limit)
+        monitor = Monitor(time_limit=time_limit)
         encoding, kan = model.encoding_, model.module_
         names = [feature.name for feature in encoding.features]
         fixed = checked_edges(edges or {}, kan, names)
-        self = cls(random_state=model.random_state)
+        self = cls(time_limit=time_limit, random_state=model.random_state)
         sample = self._learn_targets(Sample.of(X, y))
         unscaled = tuple(
             replace(column, center=0.0, scale=1.0) if isinstance(column, Number) else column
             for column in encoding.columns
         )
         self._set_encoding(replace(encoding, columns=unscaled))
-        problem = self._problem(sample, None, Monitor())
+        problem = self._problem(sample, None, monitor)
 
         centres, gains = np.zeros(len(names)), np.ones(len(names))
         for position, feature in enumerate(encoding.continuous):
             centres[position], gains[position] = feature.center, feature.gain
         target = model.target_encoding_.values[0]
         found = distil(problem, Network(kan, centres, gains, target.center, target.scale), fixed)
-        self._set_fitted(self._adopt(found, Solution(StopReason.CONVERGED, 0, math.nan)))
+        solution = Solution(monitor.stop_reason or StopReason.CONVERGED, 0, math.nan)
+        self._set_fitted(self._adopt(found, solution))
         return self
 
     @property
@@ -150,7 +156,7 @@ class FormulaRegressor(Regressor):
         other = copy.deepcopy(self)
         if position % len(front) != self._chosen:
             other._chosen, other.verdict_ = position % len(front), "chosen"
-            other.module_ = Expression(front[position].tree, self.module_.in_features).eval()
+            other.module_ = Expression(front[position].tree, len(self.encoding_.features)).eval()
         return other
 
     def summary(self) -> str:
@@ -235,7 +241,7 @@ class FormulaRegressor(Regressor):
             raise
 
     def _refuse_gaps(self, X: Any) -> None:
-        positions = columns(self.module_.tree)
+        positions = columns(self.best_.tree)
         gaps = self._map_inputs(X, lambda inputs: inputs[:, positions].isnan())
         if gaps.any():
             row, position = gaps.nonzero()[0].tolist()

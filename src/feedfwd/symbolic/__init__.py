@@ -1,1 +1,9 @@
-"""From data or a fitted module to a formula."""
+"""From data or a fitted KAN to a formula.
+
+- The form searched: `expression`, with `algebra` to rewrite it and `fitting` and `snapping` for
+  its constants.
+- Proposers: `linear`, `growth` (by `moves` and `shapes` at `sites`) and `edges` (of a `network`),
+  which draw on `library` and `curves`.
+- The search: `discovery` splits the `rows`, runs `search` over a `pool`, and ends with `polish`.
+- The result: a `tree`, which `module` evaluates and `formula` prints. These three need no numba.
+"""

@@ -101,10 +101,12 @@ def distil(problem: Problem, network: Network, fixed: Mapping[Edge, str]) -> Dis
     """The formulas in a fitted KAN alone, with its `fixed` edges read as the named functions."""
     split, monitor = Split(problem, keeps_columns=True), problem.monitor
     found = read_kan(network, split.train, fixed, monitor)
-    if not fixed and not any(candidate.is_exact for candidate in found):
+    if not (fixed or monitor.stop_reason or any(candidate.is_exact for candidate in found)):
         # A network with nodes to spare spreads one function over them, in curves with no name.
         sparse = fit_network(split, steps=_MOST_STEPS, generator=problem.generator, monitor=monitor)
-        found += read_kan(sparse, split.train, {}, monitor) if sparse else []
+        found += (
+            read_kan(sparse, split.train, {}, monitor) if sparse and not monitor.stop_reason else []
+        )
     return _finish(found, problem, split, network)
 
 

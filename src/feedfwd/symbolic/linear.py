@@ -15,6 +15,7 @@ from feedfwd.symbolic.algebra import simplify
 from feedfwd.symbolic.expression import (
     HALF,
     ONE,
+    Factor,
     Group,
     Number,
     Term,
@@ -151,6 +152,7 @@ def _common_factor(hint: Group, transform: Transform, rng: np.random.Generator) 
     if transform.function != "sum" or roll < 0.25:
         return ONE
     factors = pick(hint.terms, rng).factors
+    kept: list[Factor]
     if roll < 0.7:
         inner = {i for base, _ in factors if isinstance(base, Group) for i in columns_of(base)}
         kept = [(base, p) for base, p in factors if isinstance(base, int) and base not in inner]

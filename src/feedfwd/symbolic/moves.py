@@ -11,6 +11,7 @@ from feedfwd.symbolic.expression import (
     HALF,
     ONE,
     Group,
+    Number,
     Term,
     call,
     groups,
@@ -23,7 +24,7 @@ from feedfwd.symbolic.sites import Site
 
 Item = TypeVar("Item")
 
-_POWERS = (1, -1, HALF, -HALF, 2, -2)
+_POWERS: tuple[Number, ...] = (1, -1, HALF, -HALF, 2, -2)
 
 
 def pick(items: Sequence[Item], rng: np.random.Generator) -> Item:
@@ -113,7 +114,7 @@ def insert(
     yield site.holding(part, part.times(extra))
     yield site.holding(matched(part.times(atom), site.values * values, site))
     yield site.holding(matched(part.times(call("exp", extra)), site.values * np.exp(change), site))
-    own = [round(2 * power) * HALF for _, power in part.factors if abs(power) > 0.4]
+    own: list[Number] = [round(2 * power) * HALF for _, power in part.factors if abs(power) > 0.4]
     for power in dict.fromkeys([-1, pick(_POWERS, rng), pick(own or _POWERS, rng)]):
         inside = change / float(power)
         room = 1.0 if power in (1, 2) else 0.8 / max(0.8, -float(inside.min()))

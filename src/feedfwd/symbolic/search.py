@@ -103,9 +103,8 @@ class Search:
             if step == 0:
                 pool.add(_attempt(partial(linear.plain_fits, ground), self._rng))
             else:
-                pool.add(
-                    self._run(self._tasks(pool, ground) if epoch + step > 1 else _opening(ground))
-                )
+                tasks = self._tasks(pool, ground) if epoch + step > 1 else _opening(ground)
+                pool.add(self._run(tasks))
             loss = pool.best(len(rows)).loss
             self._history.append(Progress(len(self._history) + 1, rounds, loss))
             self._monitor.report(self._history[-1])

@@ -37,14 +37,8 @@ def shapes(u: Term) -> list[Term]:
     """Functions of a quantity `u`, each up to a power and a factor."""
     minus, square = u.scaled(-1), u.times(u)
     rising, falling = call("exp", u), call("exp", minus)
-    offsets = [
-        u,
-        square,
-        rising,
-        falling,
-        call("exp", square.scaled(-1)),
-        call("cos", u).scaled(0.5),
-    ]
+    bell, ripple = call("exp", square.scaled(-1)), call("cos", u).scaled(0.5)
+    offsets = [u, square, rising, falling, bell, ripple]
     functions = ("exp", "log", "sin", "cos", "tanh", "sinh", "cosh", "asin", "acos", "atan")
     return [
         *(call("sum", ONE, v.scaled(sign)) for v in offsets for sign in (1.0, -1.0)),
