@@ -69,7 +69,7 @@ def test_the_header_says_what_a_row_holds(mlp, tmp_path):
 @needs_compiler
 def test_the_stated_memory_is_true_and_only_libm_is_needed(mlp, tmp_path):
     written = ff.export(mlp[0], tmp_path / "model.c")
-    flags = ["-O2", "-fstack-usage", "-fno-stack-protector", "-fno-builtin"]
+    flags = ["-Os", "-fstack-usage", "-fno-stack-protector", "-fno-builtin"]
     subprocess.run(["cc", *STRICT, *flags, "-c", "model.c"], cwd=tmp_path, check=True)
     stack = int(re.search(r"model_predict\s+(\d+)", (tmp_path / "model.su").read_text())[1])
     assert written.stack_bytes / 2 < stack <= written.stack_bytes

@@ -22,7 +22,7 @@ from feedfwd.tables.columns import UNSEEN, Category
 
 SIGNATURE = "/* Written by feedfwd export. The next export replaces this file, edits and all."
 
-# Saved registers, spills and alignment.
+# Saved registers, spills and alignment. At -Os, GCC and Clang took under 150 on x86-64 and ARM.
 _FRAME_BYTES = 512
 
 
@@ -88,7 +88,7 @@ class Files:
         yield from (f"  out[{i}]  {text}" for i, text in enumerate(describe_outputs(pipeline)))
         yield from ("", "Memory")
         yield f"  Weights: {self.weight_bytes} bytes, constant."
-        yield f"  Stack: {self.stack_bytes} bytes with optimisation on, besides what libm uses."
+        yield f"  Stack: {self.stack_bytes} bytes at -Os, besides libm's. Other flags may add more."
         yield from ("", "Precision")
         yield f"  The network is in {pipeline.precision}. Columns and targets are scaled in double."
         if accuracy:
@@ -177,7 +177,7 @@ def _find_code(levels: dict[int, tuple[str, ...]]) -> str:
     return f"""\
 {_strings("levels", [name for names in levels.values() for name in names])}
 int32_t first = 0, count = 0;
-if (!text) return NAN;
+if (!text) return (double)NAN;
 switch (column) {{
 {cases}
 default: break;

@@ -87,7 +87,7 @@ class Function:
                 return f"{total} += {term};"
             return f"{total} = {self._call('maximum', value.dtype, total, term)};"
 
-        start = "0" if value.op == "sum" else "-INFINITY"
+        start = c.literals(np.array([0 if value.op == "sum" else -np.inf], value.dtype))[0]
         clearing = c.for_each(value.shape, lambda i: f"{cell(i)} = {start};")
         return f"{clearing}\n{c.for_each(value.operands[0].shape, accumulate)}"
 
@@ -135,21 +135,21 @@ class Function:
 
     def _spell(self, value: Value, index: Index) -> str:
         index = tuple(i if size > 1 else "0" for i, size in zip(index, value.shape, strict=True))
-        match value.op, *value.operands:
-            case ["rows"]:
+        match value.op, value.operands:
+            case "rows", []:
                 return f"row[{index[0]}]"
-            case ["constant"]:
+            case "constant", []:
                 return self._constant(value.data, c.offset(index, value.shape))
-            case "reshape", source if _only_adds_axes(value):
+            case "reshape", [source] if _only_adds_axes(value):
                 moving = (i for i, size in zip(index, value.shape, strict=True) if size > 1)
                 return self._read(
                     source, tuple(next(moving) if n > 1 else "0" for n in source.shape)
                 )
-            case "reshape", source:
+            case "reshape", [source]:
                 return f"{self._homes[source].name}[{c.offset(index, value.shape)}]"
-            case "take", source:
+            case "take", [source]:
                 return self._read(source, (self._position(value.data, index[0]),))
-            case "lookup", table, positions:
+            case "lookup", [table, positions]:
                 axis = value.data
                 entry = f"(int32_t){self._read(positions, index[: axis + 1])}"
                 return self._read(table, (*index[:axis], entry, *index[axis + 1 :]))
@@ -213,7 +213,7 @@ def _stored(order: list[Value]) -> set[Value]:
 def _last_readers(order: list[Value], stored: set[Value]) -> dict[Value, Value]:
     """For each stored value, the last stored value whose loops read it."""
     sources: dict[Value, set[Value]] = {}
-    readers = {}
+    readers: dict[Value, Value] = {}
     for value in order:
         sources[value] = set().union(*({v} if v in stored else sources[v] for v in value.operands))
         if value in stored:

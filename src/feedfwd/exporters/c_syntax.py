@@ -61,8 +61,9 @@ def type_name(dtype: np.dtype) -> str:
 
 def literals(numbers: np.ndarray) -> list[str]:
     """The shortest spellings that read back exactly."""
-    suffix = "f" if numbers.dtype == np.float32 else ""
-    return [_NOT_FINITE.get(text) or text + suffix for text in numbers.ravel().astype(str).tolist()]
+    cast, suffix = ("", "f") if numbers.dtype == np.float32 else ("(double)", "")
+    texts = numbers.astype(str).tolist()
+    return [cast + _NOT_FINITE[text] if text in _NOT_FINITE else text + suffix for text in texts]
 
 
 def table(name: str, numbers: np.ndarray) -> str:

@@ -71,10 +71,10 @@ class Value:
     def __rtruediv__(self, other: "Operand") -> "Value":
         return apply("divide", other, self)
 
-    def __lt__(self, other: "Operand") -> "Value":
+    def __lt__(self, other: Any) -> "Value":
         return apply("less", self, other)
 
-    def __gt__(self, other: "Operand") -> "Value":
+    def __gt__(self, other: Any) -> "Value":
         return apply("less", other, self)
 
     __radd__, __rmul__ = __add__, __mul__
@@ -211,24 +211,24 @@ def evaluate(output: Value, table: np.ndarray) -> np.ndarray:
 
 def _evaluate_step(value: Value, operands: list[np.ndarray]) -> np.ndarray:
     """Arrays have a first axis of rows, which has size 1 in a constant."""
-    match value.op, *operands:
-        case ["constant"]:
+    match value.op, operands:
+        case "constant", []:
             return value.data[None]
-        case "cast", x:
+        case "cast", [x]:
             return x.astype(value.dtype)
-        case "reshape", x:
+        case "reshape", [x]:
             return x.reshape(-1, *value.shape)
-        case "take", x:
+        case "take", [x]:
             return x[:, value.data]
-        case "concatenate", *_:
+        case "concatenate", _:
             return np.concatenate(operands, 1)
-        case "dense", x, weights, bias:
+        case "dense", [x, weights, bias]:
             return np.moveaxis(np.moveaxis(x, 0, -2) @ weights[0], -2, 0) + bias
-        case "lookup", table, positions:
+        case "lookup", [table, positions]:
             inner = range(positions.ndim, table.ndim)
             whole = np.expand_dims(positions, tuple(inner)).astype(np.intp)
             return np.take_along_axis(table, whole, value.data + 1)
-        case "sum" | "max", x:
+        case "sum" | "max", [x]:
             return getattr(x, value.op)(value.data + 1, keepdims=True)
     return ELEMENTWISE[value.op](*operands)
 

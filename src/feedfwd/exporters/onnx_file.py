@@ -68,7 +68,7 @@ def _one_input(pipeline: Pipeline, nodes: Nodes) -> tuple[list[ValueInfoProto], 
             codes = (f"{code} for {quoted(level)}" for code, level in enumerate(column.levels))
             meaning += f": {', '.join(codes)}, {UNSEEN:.0f} for any other"
         lines.append(f"column {position}: {meaning}")
-    shape = [_ROWS, len(lines)]
+    shape = _ROWS, len(lines)
     rows = helper.make_tensor_value_info("rows", TensorProto.DOUBLE, shape, "\n".join(lines))
     return [rows], rows.name
 
@@ -125,7 +125,7 @@ def _outputs(pipeline: Pipeline, nodes: Nodes, values: str) -> list[ValueInfoPro
         nodes.add("Squeeze", values, nodes.constant([1]), output=name)
     else:
         nodes.add("Identity", values, output=name)
-    shape = [_ROWS] if is_flat else [_ROWS, pipeline.output.size]
+    shape = (_ROWS,) if is_flat else (_ROWS, pipeline.output.size)
     meaning = "\n".join(describe_outputs(pipeline))
     outputs = [helper.make_tensor_value_info(name, TensorProto.DOUBLE, shape, meaning)]
     if classes is None:

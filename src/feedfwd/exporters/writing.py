@@ -3,6 +3,7 @@
 import os
 import warnings
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any, get_args
@@ -75,22 +76,14 @@ def export(
     if accuracy and accuracy.relative_error > _LARGE_LOSS:
         message = f"{pipeline.precision} is too coarse for this model: {accuracy}"
         warnings.warn(message, PrecisionWarning, stacklevel=2)
+    written = partial(Export, precision=pipeline.precision, accuracy=accuracy)
     if writes_c:
         files = Files(pipeline, path)
         files.write(accuracy)
-        paths, weight_bytes, stack_bytes = (
-            (path, files.header),
-            files.weight_bytes,
-            files.stack_bytes,
-        )
-    else:
-        from feedfwd.exporters.onnx_file import write_onnx
+        paths = path, files.header
+        return written(paths=paths, weight_bytes=files.weight_bytes, stack_bytes=files.stack_bytes)
 
-        paths, weight_bytes, stack_bytes = (path,), write_onnx(pipeline, path, accuracy), None
-    return Export(
-        paths=paths,
-        precision=pipeline.precision,
-        weight_bytes=weight_bytes,
-        stack_bytes=stack_bytes,
-        accuracy=accuracy,
-    )
+    from feedfwd.exporters.onnx_file import write_onnx
+
+    weight_bytes = write_onnx(pipeline, path, accuracy)
+    return written(paths=(path,), weight_bytes=weight_bytes, stack_bytes=None)
