@@ -125,13 +125,16 @@ def poisson(args):
         source = 2 * torch.pi * square.cos() - (torch.pi**2 + 4 * y**2) * square.sin()
         return derivatives(u, point).laplacian - x.sin() * source
 
-    line = torch.linspace(-1, 1, 41, dtype=torch.float64)
+    # Denser towards the boundary, where a spline of high degree is held from one side only.
+    line = torch.linspace(-1.2, 1.2, 34, dtype=torch.float64).sin()
+    line = line / line[-1]
     points = torch.cartesian_prod(line, line)
-    terms = [(equation, points), (lambda u, x: 30 * u(x), points[points.abs().amax(1) == 1])]
+    terms = [(equation, points), (lambda u, x: 10 * u(x), points[points.abs().amax(1) > 0.999])]
     for seed in range(args.seeds):
         generator = torch.Generator().manual_seed(seed)
-        kan = ff.nn.KAN([2, 6, 1], 8, order=7, generator=generator).double()
-        solution, seconds = timed(ff.solvers.minimize_residuals, kan, terms, steps=100)
+        kan = ff.nn.KAN([2, 6, 1], [14, 4], order=7, grid_range=(-3, 3), generator=generator)
+        kan.double().layers[0].fit_grid(points)
+        solution, seconds = timed(ff.solvers.minimize_residuals, kan, terms, steps=40)
         x = torch.rand(10_000, 2, generator=generator, dtype=torch.float64) * 2 - 1
         truth = (torch.pi * x[:, 0]).sin() * (torch.pi * x[:, 1] ** 2).sin()
         with torch.no_grad():

@@ -32,6 +32,7 @@ def test_residuals_of_data_take_the_same_steps_as_the_row_solver(monkeypatch):
     by_residuals = copy.deepcopy(by_rows)
     expected = levenberg_marquardt(by_rows, Rows(table[:, :2], table[:, 2:]), steps=4)
     monkeypatch.setattr(_residuals, "CHUNK_ENTRIES", 20 * len(flat(by_rows)))
+    monkeypatch.setattr(_residuals, "_KEPT_ENTRIES", 0)
     found = minimize_residuals(by_residuals, [(lambda u, p: u(p[:2]) - p[2:], table)], steps=4)
     assert found.loss == pytest.approx(expected.loss)
     torch.testing.assert_close(flat(by_residuals), flat(by_rows))
@@ -51,6 +52,21 @@ def test_a_kan_solves_poisson_s_equation():
     minimize_residuals(kan.double(), terms, steps=5, damping=1e-8)
     with torch.no_grad():
         assert (kan(0.9 * points)[:, 0] - solution(0.9 * points)).abs().max() < 1e-3
+
+
+def test_bent_steps_follow_a_curved_valley_in_fewer_steps(monkeypatch):
+    def rosenbrock(u, x):
+        a, b = u(x)
+        return torch.stack([100 * (b - a**2), 1 - a])
+
+    def steps():
+        point = nn.Linear(1, 2, bias=False).double()
+        point.weight.data = torch.tensor([[-1.2], [1.0]]).double()
+        return minimize_residuals(point, [(rosenbrock, torch.ones(1, 1))], target_loss=1e-12).steps
+
+    bent = steps()
+    monkeypatch.setattr(_residuals, "_KEPT_ENTRIES", 0)
+    assert bent < steps() / 2
 
 
 def test_bad_terms_are_refused():

@@ -3,14 +3,15 @@
 Around the weights w, the loss is modelled as `loss + 2 gᵀd + dᵀHd`, where g = Jᵀr and H = JᵀJ
 for residuals r with Jacobian J. A step solves `(H + damping I) d = -g`. Large damping makes it a
 short gradient step and small damping a Gauss-Newton step; the damping follows how well the model
-predicted the last step (Nielsen's rule).
+predicted the last step (Nielsen's rule). In a curved valley a straight step soon climbs the side,
+so an objective that can say how its residuals left the model gets the step bent to match.
 """
 
 import math
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from itertools import chain
-from typing import Protocol
+from typing import Protocol, runtime_checkable
 
 import torch
 from torch import Tensor, nn
@@ -25,6 +26,8 @@ CHUNK_ENTRIES = 2**22
 _WINDOW = 5
 # Each refusal multiplies the damping by twice the last factor: 2**55 after ten.
 _MAX_REFUSALS = 10
+# Corrections of one step for the curve of the valley; each costs one evaluation of the loss.
+_MAX_BENDS = 2
 # JᵀJ is symmetric, so it is built in bands of this many rows, each only up to the diagonal.
 _BAND = 96
 
@@ -60,6 +63,12 @@ class Objective(Protocol):
     def loss(self) -> float: ...
 
     def add_to(self, equations: NormalEquations) -> None: ...
+
+
+@runtime_checkable
+class Bending(Objective, Protocol):
+    def unforeseen(self, step: Tensor) -> Tensor | None:
+        """Jᵀ(r(w + step) - r(w) - J step), right after `loss` at w + step; None if J is gone."""
 
 
 Penalty = Tensor | Callable[[Tensor, float], Tensor]
@@ -176,6 +185,7 @@ class _Search:
     ) -> None:
         self._weights, self._objective = weights, objective
         self._damping, self._weight_decay, self._penalty = damping, weight_decay, penalty
+        self._bending = objective if isinstance(objective, Bending) else None
         self.point = weights.get()
         self.loss = objective.loss()
 
@@ -197,20 +207,38 @@ class _Search:
             curvature.diagonal().copy_(diagonal + shift)
             factor, failed = torch.linalg.cholesky_ex(curvature)
             if not failed:
-                step = torch.cholesky_solve(-gradient[:, None], factor)[:, 0]
-                self._weights.set(self.point + step)
-                loss = self._objective.loss()
-                gain = self.loss - loss
-                if penalty is not None:
-                    gain -= float(step @ (2 * pull + penalty @ step))
-                promised = float(step @ (shift * step - gradient))
+                straight = torch.cholesky_solve(-gradient[:, None], factor)[:, 0]
+                promised = float(straight @ (shift * straight - gradient))
+                step, loss, gain = self._best_bend(straight, factor, penalty, promised)
                 if gain > 0 and promised > 0:
                     self._damping *= max(1 / 3, 1 - (2 * min(gain / promised, 1) - 1) ** 3)
                     self._damping = max(self._damping, 1e-16)
+                    self._weights.set(self.point + step)
                     self.point, self.loss = self._weights.get(), loss
                     return gain / total
             self._damping *= 2 ** (refusals + 1)
         return None
+
+    def _best_bend(
+        self, straight: Tensor, factor: Tensor, penalty: Tensor | None, promised: float
+    ) -> tuple[Tensor, float, float]:
+        """The step or a correction of it, with its loss and its gain in penalised loss."""
+        step, best = straight, (straight, math.inf, -math.inf)
+        for _ in range(_MAX_BENDS + 1):
+            self._weights.set(self.point + step)
+            loss = self._objective.loss()
+            gain = self.loss - loss
+            if penalty is not None:
+                gain -= float((2 * self.point + step) @ (penalty @ step))
+            if not gain > best[2]:
+                break
+            best = step, loss, gain
+            if self._bending is None or gain > 0.9 * promised:
+                break
+            if (unforeseen := self._bending.unforeseen(step)) is None:
+                break
+            step = straight - torch.cholesky_solve(unforeseen[:, None], factor)[:, 0]
+        return best
 
     def _penalty_matrix(self, curvature: Tensor) -> Tensor | None:
         matrix = self._penalty(curvature, self.loss) if callable(self._penalty) else self._penalty

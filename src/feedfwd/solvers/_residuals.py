@@ -18,6 +18,9 @@ from feedfwd.solvers._damped_steps import (
 )
 from feedfwd.solvers._monitor import Monitor, Solution
 
+# A Jacobian of up to 256 MB is kept through a step, so that the step can be bent.
+_KEPT_ENTRIES = 2**25
+
 Function = Callable[[Tensor], Tensor]
 Residual = Callable[[Function, Tensor], Tensor]
 """From the module, as a function of one point, and one point to what should be zero there."""
@@ -117,6 +120,8 @@ class _ResidualLoss:
             shapes = [tuple(points.shape) for _, points in terms]
             raise ValueError(f"terms must each have at least one point, got shapes {shapes}")
         self._module = module
+        self._latest: list[Tensor] = []
+        self._kept: list[tuple[Tensor, Tensor]] = []
         self._values = {n: p.detach() for n, p in module.named_parameters() if p.requires_grad}
         self._chunks = [
             (partial(self._at_point, residual, len(points)), chunk)
@@ -126,18 +131,32 @@ class _ResidualLoss:
 
     @torch.no_grad()
     def loss(self) -> float:
-        return sum(
-            float(vmap(at_point, (None, 0))(self._values, points)[0].square().sum())
+        self._latest = [
+            vmap(at_point, (None, 0))(self._values, points)[0].flatten()
             for at_point, points in self._chunks
-        )
+        ]
+        return sum(float(residuals @ residuals) for residuals in self._latest)
 
     @torch.no_grad()
     def add_to(self, equations: NormalEquations) -> None:
+        self._kept = []
+        keeps = sum(map(len, self._latest)) * len(equations.gradient) <= _KEPT_ENTRIES
         for at_point, points in self._chunks:
             differentiate = vmap(jacrev(at_point, has_aux=True), (None, 0))
             blocks, residuals = differentiate(self._values, points)
             jacobian = torch.cat([b.reshape(residuals.numel(), -1) for b in blocks.values()], 1)
             equations.add(jacobian.T, residuals.flatten())
+            if keeps:
+                self._kept.append((jacobian, residuals.flatten()))
+
+    def unforeseen(self, step: Tensor) -> Tensor | None:
+        if not self._kept:
+            return None
+        pairs = zip(self._kept, self._latest, strict=True)
+        parts = [
+            (after - before - jacobian @ step) @ jacobian for (jacobian, before), after in pairs
+        ]
+        return torch.stack(parts).sum(0)
 
     def _at_point(
         self, residual: Residual, n_points: int, values: dict[str, Tensor], point: Tensor
