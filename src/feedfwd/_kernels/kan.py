@@ -109,7 +109,8 @@ def _has_kernel(x: Tensor, coefficients: Tensor, order: int, basis: Basis) -> bo
     if x.is_cuda:
         # A spline of order 1 has no slope at its knots, where the Triton formula would need one.
         smooth = basis == "gaussian" or order > 1
-        small = max(x.shape[:-1].numel(), 5 * coefficients.numel()) < 2**31  # 32-bit indices
+        # The kernels count rows and packed weights in 32 bits.
+        small = x.numel() < 2**30 * x.shape[-1] and coefficients.numel() < 2**28
         if not (USE_TRITON and smooth and small and dtype in _AUTOCAST_TYPES):
             return False
         if torch.compiler.is_compiling():  # which needs Triton itself
@@ -123,7 +124,7 @@ def _has_kernel(x: Tensor, coefficients: Tensor, order: int, basis: Basis) -> bo
 
 
 def _has_bfloat16_cores(device: torch.device) -> bool:
-    return torch.version.hip is None and torch.cuda.get_device_capability(device)[0] >= 8
+    return torch.version.hip is None and torch.cuda.get_device_properties(device).major >= 8
 
 
 @cache
