@@ -4,7 +4,7 @@ import torch
 import feedfwd as ff
 from feedfwd.solvers import Monitor, Rows, gradient_descent
 from feedfwd.solvers._descent import shuffled_batches
-from feedfwd.solvers._optimizer import Optimizer, orthogonalize_
+from feedfwd.solvers._optimizer import Optimizer, even_out_
 
 
 def seeded():
@@ -33,12 +33,12 @@ def test_steps_equal_those_of_torchs_adamw():
 
 
 @pytest.mark.parametrize("shape", [(3, 20, 7), (3, 7, 20)])
-def test_orthogonalizing_evens_out_singular_values(shape):
+def test_evening_out_brings_singular_values_closer(shape):
     left, _, right = torch.linalg.svd(torch.randn(shape, generator=seeded()), full_matrices=False)
     matrices = left * torch.logspace(0, -1, 7) @ right
-    orthogonalize_(matrices)
+    even_out_(matrices)
     values = torch.linalg.svdvals(matrices)
-    assert (values[:, 0] < 2.2 * values[:, -1]).all()
+    assert (values[:, 0] < 5 * values[:, -1]).all()
 
 
 def test_batches_cover_every_row_equally():

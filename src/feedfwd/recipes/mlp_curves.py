@@ -21,21 +21,20 @@ _LEAST_GAINS = (1.0, 0.3, 0.0, 0.0)
 _STANDARD_ERRORS = 2.0
 _MOST_TESTED_ROWS = 50_000
 _INITIAL_SPREAD = 0.7
-_GAIN_POWER = 1.0
-_MIX = 0.3
+# Knots are spaced by rank, which suits skewed columns, and for this share by value, for smoothness.
+_VALUE_SHARE = 0.3
 
 
 def quantile_knots(x: Tensor) -> Tensor:
-    """Strictly ascending knots, (columns, FINEST + 1), evenly spaced in rank, for (rows, columns)."""
+    """From (rows, columns) to strictly ascending knots, (columns, FINEST + 1)."""
     knots = []
     for column in x[:: len(x) // _MOST_TESTED_ROWS + 1].T.cpu().numpy():
         values, counts = np.unique(column, return_counts=True)
         counts = np.minimum(counts, max(1, len(column) / 16))  # a common value needs no more room
         ranks = counts.cumsum() - counts / 2
-        if _MIX and len(values) > 1:
-            c = values / np.hypot(values / 3, 1)
-            ranks = (1 - _MIX) * ranks / np.ptp(ranks) + _MIX * c / np.ptp(c)
-        knots.append(np.interp(np.linspace(ranks[0], ranks[-1], FINEST + 1), ranks, values))
+        clipped = smooth_clip(torch.tensor(values, dtype=torch.float64)).numpy()
+        places = (1 - _VALUE_SHARE) * _from_0_to_1(ranks) + _VALUE_SHARE * _from_0_to_1(clipped)
+        knots.append(np.interp(np.linspace(0, places[-1], FINEST + 1), places, values))
     grid = np.array(knots).reshape(-1, FINEST + 1)
     # Knots that float32 cannot tell apart are moved until it can.
     least_steps = 3e-7 * np.maximum(np.abs(grid), 1e-6).cumsum(1)
@@ -62,7 +61,7 @@ def level_gains(rows: Rows, positions: Tensor, n_outputs: int) -> Tensor:
             ratio = np.mean(np.square(sums).sum(1)[used] / squares[used]) if used.any() else 0
             if ratio > 1:
                 threshold = 1 + _STANDARD_ERRORS * (2 / used.sum()) ** 0.5
-                gains[column, level] = max(0, 1 - threshold / ratio) ** _GAIN_POWER
+                gains[column, level] = max(0, 1 - threshold / ratio)
                 residuals -= hats @ (sums / (hats.sum(0)[:, None] + 1)) * (1 - 1 / ratio)
     return torch.tensor(np.maximum(gains, _LEAST_GAINS), dtype=torch.float32)
 
@@ -134,6 +133,10 @@ class CurveLevels(nn.Module):
         grid = torch.arange(FINEST + 1.0, device=self.knots.device).expand_as(self.knots)
         left, fraction = self.lookups(grid)
         return self(left[None], fraction[None]).mT
+
+
+def _from_0_to_1(ascending: np.ndarray) -> np.ndarray:
+    return (ascending - ascending[0]) / (np.ptp(ascending) or 1)
 
 
 def _split(position: Tensor, pieces: Tensor) -> tuple[Tensor, Tensor]:

@@ -77,15 +77,20 @@ def choose_settings(
 def default_settings(problem: Problem) -> Settings:
     rows = len(problem.train)
     batch_size = 256 if rows < 30_000 else 512 if rows < 300_000 else 1024
+    # 90 passes over 500 rows, 32 over 10,000 and 6 over a million.
     steps = max(100, int(1270 * (rows / 10_000) ** 0.65 * 256 / batch_size))
     if problem.n_continuous <= WIDE:
+        # An even number of members splits evenly over two cores: five took as long as six.
         return Settings(members=6, hidden=(128,) * 3, curves=2, steps=steps, batch_size=batch_size)
+    # The first layer now takes most of the time, and with many rows width pays better than members.
+    has_many_rows = rows >= 10_000
     return Settings(
-        members=1 if rows >= 10_000 else 4,
-        hidden=(256,) * 3 if rows >= 10_000 else (128,) * 3,
+        members=1 if has_many_rows else 4,
+        hidden=(256,) * 3 if has_many_rows else (128,) * 3,
         curves=0,
-        steps=steps // 2,
+        steps=max(100, steps // 2),
         batch_size=batch_size,
         dropout=0.1,
-        input_dropout=0.2,
+        input_dropout=0.3,
+        weight_decay=0.1,
     )

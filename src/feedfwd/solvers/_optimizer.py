@@ -1,4 +1,4 @@
-"""Adam, with Muon's orthogonal steps for chosen matrices."""
+"""Adam, with a light form of Muon for chosen matrices."""
 
 from collections.abc import Iterable, Mapping
 
@@ -7,7 +7,9 @@ from torch import Tensor
 
 _MOMENTUM, _SQUARES_DECAY = 0.9, 0.95
 
-_QUINTICS = ((2.5, -2.0, 0.5),)
+# One Newton-Schulz step, where Muon takes five: it lifts small singular values 2.5 times against
+# the largest. On tables, two steps cost more and gave 1 to 2% more error, as did none.
+_QUINTIC = (2.5, -2.0, 0.5)
 _ADAM_STEP_SIZE = 0.2
 """The usual root mean square of Adam's steps, to which Muon's are scaled."""
 
@@ -19,7 +21,7 @@ class Optimizer:
 
     Args:
         adam: Each parameter's learning rate.
-        muon: The same for matrices, or stacks of them, whose momentum is orthogonalised.
+        muon: The same for matrices, or stacks of them, whose steps go through `even_out_`.
         weight_decay: The share of a weight that a step takes off, for each unit of its rate.
     """
 
@@ -65,28 +67,25 @@ class Optimizer:
         torch.div(self.momentum[:size], spread, out=self._direction[:size])
         torch.lerp(gradient[size:], self.momentum[size:], _MOMENTUM, out=self._direction[size:])
         for matrices in self._matrices:
-            orthogonalize_(matrices)
+            even_out_(matrices)
         if self._weight_decay:
             self._direction.add_(self.weights, alpha=self._weight_decay)
         self.weights.addcmul_(self._direction.mul_(rate), self._rates, value=-1)
 
 
-def orthogonalize_(matrices: Tensor) -> None:
-    """Make each matrix's larger singular values about equal, by Newton-Schulz steps, in place."""
+def even_out_(matrices: Tensor) -> None:
+    """Bring each matrix's singular values closer together, and its size to Adam's, in place."""
     stack = matrices.view(-1, *matrices.shape[-2:])
+    stack /= _norms(stack) + 1e-12
     is_tall = stack.shape[1] > stack.shape[2]
-    result = stack.div_(_norms(stack) + 1e-12)
-    for index, (a, b, c) in enumerate(_QUINTICS):
-        gram = result.mT @ result if is_tall else result @ result.mT
-        if index == 0:  # |gram| bounds the largest singular value squared, and tightly
-            largest = _norms(gram) + 1e-12
-            gram /= largest
-            result *= largest.rsqrt()
-        polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
-        polynomial.diagonal(dim1=1, dim2=2).add_(a)
-        result = result @ polynomial if is_tall else polynomial @ result
+    gram = stack.mT @ stack if is_tall else stack @ stack.mT
+    gram /= _norms(gram) + 1e-12  # which bounds its largest eigenvalue, and tightly
+    a, b, c = _QUINTIC
+    polynomial = torch.baddbmm(gram, gram, gram, beta=b, alpha=c)
+    polynomial.diagonal(dim1=1, dim2=2).add_(a)
+    evened = stack @ polynomial if is_tall else polynomial @ stack
     size = _ADAM_STEP_SIZE * stack[0].numel() ** 0.5
-    torch.mul(result, size / (_norms(result) + 1e-12), out=stack)
+    torch.mul(evened, size / (_norms(evened) + 1e-12), out=stack)
 
 
 def _norms(stack: Tensor) -> Tensor:
