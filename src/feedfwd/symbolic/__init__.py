@@ -4,6 +4,7 @@
   its constants.
 - Proposers: `linear`, `growth` (by `moves` and `shapes` at `sites`) and `edges` (of a `network`),
   which draw on `library` and `curves`.
-- The search: `discovery` splits the `rows`, runs `search` over a `pool`, and ends with `polish`.
+- The search: `discovery` splits the `rows`, runs `search` over a `pool`, and ends with `style`
+  and `polish`.
 - The result: a `tree`, which `module` evaluates and `formula` prints. These three need no numba.
 """

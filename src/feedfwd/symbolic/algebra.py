@@ -52,13 +52,11 @@ def _unscale_logarithms(terms: list[Term]) -> tuple[Term, ...]:
                 options = {start + slope * math.log(abs(t.coefficient)): t for t in inner.terms}
                 terms[i] = Term(min(options, key=abs))
                 pivot = options[terms[i].coefficient]
-                terms[j] = call("log", *_divided(inner, pivot, abs(pivot.coefficient))).scaled(
-                    slope
-                )
+                terms[j] = call("log", *divided(inner, pivot, abs(pivot.coefficient))).scaled(slope)
     return tuple(terms)
 
 
-def _divided(group: Group, pivot: Term, size: float) -> list[Term]:
+def divided(group: Group, pivot: Term, size: float) -> list[Term]:
     """The terms over `size`, which leaves the pivot with a coefficient of exactly 1 or -1."""
     unit = Term(round(pivot.coefficient / size), pivot.factors)
     return [unit if term is pivot else term.scaled(1 / size) for term in group.terms]
@@ -144,7 +142,7 @@ def _standardise(group: Group, power: Number, unsigned: Container[int]) -> tuple
     if group.function == "sum" and all(is_fitted(t.coefficient) for t in group.terms):
         pivot = min(group.terms, key=term_bits)
         size = pivot.coefficient if _is_whole(power) else abs(pivot.coefficient)
-        return math.pow(size, power), total(*_divided(group, pivot, size))
+        return math.pow(size, power), total(*divided(group, pivot, size))
     if group.function == "log" and len(group.terms) == 1 and _is_whole(power):
         coefficient, factors = group.terms[0]
         unit = min((p for _, p in factors), key=abs)

@@ -1,4 +1,4 @@
-"""The last work on a formula: its signs, exact constants, digits and standard errors."""
+"""The last work on a formula: its exact constants, digits and standard errors."""
 
 import math
 from collections.abc import Iterator, Sequence
@@ -7,22 +7,18 @@ from fractions import Fraction
 import numpy as np
 
 from feedfwd._kernels.expressions import Floats
-from feedfwd.symbolic.algebra import simplify
 from feedfwd.symbolic.expression import (
     Base,
     Group,
     Number,
     PiMultiple,
     Term,
-    call,
-    count_fitted,
     is_fitted,
-    total,
 )
 from feedfwd.symbolic.fitting import Program, Sample, covariance
+from feedfwd.symbolic.style import customary
 from feedfwd.symbolic.tree import Tree
 
-_ODD, _EVEN = {"sin", "tanh", "sinh", "asin", "atan"}, {"cos", "cosh"}
 # A constant is called exact if it lies within this many standard errors of a simple number, and an
 # arbitrary constant would lie as near to one as simple with at most this probability.
 _REACH, _CHANCE = 3.0, 0.004
@@ -30,7 +26,7 @@ _REACH, _CHANCE = 3.0, 0.004
 
 def polish(formula: Group, sample: Sample, positions: Sequence[int]) -> Tree:
     """The finished tree, in which column `i` of `sample` has position `positions[i]`."""
-    program = Program(_tidy_signs(_clear_denominators(formula, sample)), sample)
+    program = Program(customary(formula, sample), sample)
     loss = program.fit(30, 1e-8)
     coefficients = [edge for edge, part in enumerate(program.parts) if isinstance(part, Term)]
     # The search snaps boldly, to compare formulas. Here each such constant must prove itself.
@@ -94,7 +90,7 @@ def _simple_number(value: float, error: float) -> Number | None:
         count = rarity * ratio.numerator * ratio.denominator
         is_near = abs(ratio / size - 1) < _REACH * precision * (1 + is_root)
         # 47/2 says less than 23.5.
-        is_decimal = not (power or is_root) and count > 12 and 10**9 % ratio.denominator == 0
+        is_decimal = not (power or is_root) and count > 12 and 1000 % ratio.denominator == 0
         if is_near and is_decimal and ratio.denominator > 1:
             return None
         if is_near and count * 2 * _REACH * precision / 6 < _CHANCE:
@@ -129,46 +125,6 @@ def _round(program: Program, loss: float) -> None:
             if (rounded := program.fit(0)) <= allowed:
                 break
         allowed = max(allowed, rounded * (1 + 0.02 / len(program.sample)))
-
-
-def _clear_denominators(group: Group, sample: Sample) -> Group:
-    """`1/(1 + k/x)` is the shorter, but `x/(x + k)` is how people write it."""
-    terms = []
-    for coefficient, factors in group.terms:
-        term = Term(coefficient)
-        for base, power in factors:
-            if isinstance(base, Group):
-                base = _clear_denominators(base, sample)
-                for _, held in base.terms if base.function == "sum" and power < 0 else ():
-                    if held and all(b in sample.positive and p < 0 for b, p in held):
-                        by = Term(1, tuple((b, -p) for b, p in held))
-                        base = total(*(inner.times(by) for inner in base.terms))
-                        term = term.times(call("sum", by, power=-power))
-                        break
-            term = term.times(Term(1, ((base, power),)))
-        terms.append(term)
-    cleared = simplify(Group(group.function, tuple(terms)), sample.unsigned)
-    return cleared if count_fitted(cleared) <= count_fitted(group) else group
-
-
-def _tidy_signs(group: Group) -> Group:
-    """As few minus signs as symmetry allows: `-sin(-x)` becomes `sin(x)`."""
-    terms = []
-    for coefficient, factors in group.terms:
-        tidied = []
-        for base, power in factors:
-            if isinstance(base, Group):
-                base = _tidy_signs(base)
-                is_odd = base.function in _ODD or base.function == "sum"
-                if base.function in _EVEN or (is_odd and not is_fitted(power) and power % 1 == 0):
-                    sign = -1 if is_odd and power % 2 else 1
-                    excess = sum(1 if term.coefficient < 0 else -1 for term in base.terms)
-                    if excess > 0 or (excess == 0 and sign < 0 and coefficient < 0):
-                        base = Group(base.function, tuple(t.scaled(-1) for t in base.terms))
-                        coefficient *= sign
-            tidied.append((base, power))
-        terms.append(Term(coefficient, tuple(tidied)))
-    return Group(group.function, tuple(terms))
 
 
 def _to_tree(formula: Group, errors: Iterator[float], positions: Sequence[int]) -> Tree:
