@@ -14,6 +14,7 @@ from feedfwd.cli._compare import compare
 from feedfwd.cli._export import export
 from feedfwd.cli._fit import fit
 from feedfwd.cli._formula import formula
+from feedfwd.cli._lesson import lesson
 from feedfwd.cli._predict import predict
 from feedfwd.cli._reading import say
 from feedfwd.cli._report import report
@@ -25,7 +26,7 @@ app = App(
     result_action="return_none",
     suppress_keyboard_interrupt=False,
 )
-for position, command in enumerate([fit, predict, compare, report, formula, export]):
+for position, command in enumerate([fit, predict, compare, report, formula, export, lesson]):
     app.command(command, sort_key=position)
 
 

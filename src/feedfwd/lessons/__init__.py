@@ -1,0 +1,5 @@
+"""Five small experiments, one for each network, that explain and draw themselves."""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
