@@ -3,7 +3,6 @@
 import contextlib
 import io
 import tempfile
-import time
 import warnings
 
 import numpy as np
@@ -12,8 +11,7 @@ from _common import arguments, geometric_mean, recorded, tables, timed
 from scipy import special
 
 import feedfwd as ff
-from feedfwd.estimators.kan import ExtrapolationWarning
-from feedfwd.solvers._residuals import derivatives
+from feedfwd.solvers import derivatives
 
 
 def toy(x, y):
@@ -52,40 +50,39 @@ def fit(name, function, ranges, rows, seed, *, noise=0.0, **options):
     X, y, X_test, y_test = sample(function, ranges, rows, seed)
     spread = noise * y.std()
     y = y + np.random.default_rng(seed + 1000).normal(0, spread, rows)
-    cpu = time.process_time()
     model, seconds = timed(ff.KANRegressor(random_state=seed, **options).fit, X, y)
-    cpu, error = time.process_time() - cpu, rmse(model.predict(X_test), y_test)
+    error = rmse(model.predict(X_test), y_test)
     share = f" = {error / spread:.2f} of the noise" if noise else ""
     print(
-        f"{name}, seed {seed}: RMSE {error:.1e}{share} in {seconds:.2f} s ({cpu:.2f} CPU); "
+        f"{name}, seed {seed}: RMSE {error:.1e}{share} in {seconds:.2f} s; "
         f"{model.n_iter_} steps, {model.summary()}"
     )
 
 
 def narrow(args):
-    for seed in range(args.seeds):
+    for seed in range(args.first_seed, args.first_seed + args.seeds):
         fit("exp(sin(pi x) + y^2), hidden=(1,)", toy, [(-1, 1)] * 2, 1000, seed, hidden=(1,))
 
 
 def default(args):
-    for seed in range(args.seeds):
+    for seed in range(args.first_seed, args.first_seed + args.seeds):
         fit("exp(sin(pi x) + y^2)", toy, [(-1, 1)] * 2, 1000, seed)
 
 
 def deep(args):
-    for seed in range(args.seeds):
+    for seed in range(args.first_seed, args.first_seed + args.seeds):
         fit("four variables", four_variables, [(-1, 1)] * 4, 3000, seed, hidden=(2, 1))
 
 
 def noisy(args):
-    for seed in range(args.seeds):
+    for seed in range(args.first_seed, args.first_seed + args.seeds):
         fit("exp(sin(pi x) + y^2), 5% noise", toy, [(-1, 1)] * 2, 1000, seed, noise=0.05)
 
 
 def functions(args):
     for name, (function, ranges, published) in SPECIAL.items():
         if not args.only or name in args.only:
-            fit(f"{name} (paper {published:.1e})", function, ranges, 3000, 0)
+            fit(f"{name} (paper {published:.1e})", function, ranges, 3000, args.first_seed)
 
 
 def pykan(args):
@@ -130,7 +127,7 @@ def poisson(args):
     line = line / line[-1]
     points = torch.cartesian_prod(line, line)
     terms = [(equation, points), (lambda u, x: 10 * u(x), points[points.abs().amax(1) > 0.999])]
-    for seed in range(args.seeds):
+    for seed in range(args.first_seed, args.first_seed + args.seeds):
         generator = torch.Generator().manual_seed(seed)
         kan = ff.nn.KAN([2, 6, 1], [14, 4], order=7, grid_range=(-3, 3), generator=generator)
         kan.double().layers[0].fit_grid(points)
@@ -144,15 +141,14 @@ def poisson(args):
 
 def real_tables(args):
     peer, ratios = recorded(args.data, "sklearn_mlp"), []
-    warnings.simplefilter("ignore", ExtrapolationWarning)
+    warnings.simplefilter("ignore", ff.ExtrapolationWarning)
     for split in tables(args.data, args.only):
         model = (ff.KANClassifier if split.classifies else ff.KANRegressor)(random_state=0)
-        cpu = time.process_time()
-        model.fit(split.X_train, split.y_train)
-        cpu, error = time.process_time() - cpu, split.error(model)
+        _, seconds = timed(model.fit, split.X_train, split.y_train)
+        error = split.error(model)
         ratios.append(error / peer.error[split.name])
         print(
-            f"{split.name}: {error:.4g}, ratio {ratios[-1]:.3f}, {cpu:.1f} CPU s; {model.summary()}"
+            f"{split.name}: {error:.4g}, ratio {ratios[-1]:.3f}, {seconds:.1f} s; {model.summary()}"
         )
     print(f"error / scikit-learn's MLP, geometric mean: {geometric_mean(ratios):.3f}")
 
@@ -164,6 +160,7 @@ if __name__ == "__main__":
     parser = arguments(__doc__, needs_data=False)
     parser.add_argument("parts", nargs="+", choices=PARTS)
     parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--first-seed", type=int, default=0)
     parser.add_argument("--only", nargs="+", help="names of tables or special functions")
     args = parser.parse_args()
     if "tables" in args.parts and args.data is None:

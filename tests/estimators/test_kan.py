@@ -4,7 +4,6 @@ import pytest
 import torch
 
 import feedfwd as ff
-from feedfwd.estimators.kan import ExtrapolationWarning
 
 
 def uniform(rows, columns, seed=0):
@@ -79,7 +78,7 @@ def test_far_outside_the_grid_a_spline_is_a_line_and_the_user_is_told(tmp_path):
     ff.KANRegressor((), random_state=0).fit(pd.DataFrame({"mass": x}), x**1.5).save(tmp_path / "m")
     model = ff.load(tmp_path / "m")
     far = pd.DataFrame({"mass": [50.0, 500, 750, 1000]}, index=list("abcd"))
-    with pytest.warns(ExtrapolationWarning, match="3 of 4 rows .* row b in column 'mass'"):
+    with pytest.warns(ff.ExtrapolationWarning, match="3 of 4 rows .* row b in column 'mass'"):
         predicted = model.predict(far)
     assert np.diff(predicted[1:]) / 250 == pytest.approx([15.3, 15.3], rel=0.02)
     assert model.outside_grid(far).tolist() == [False, True, True, True]
@@ -111,9 +110,7 @@ def test_multiplication_nodes_and_gaussians_fit_a_product(options):
 def test_a_table_too_wide_for_the_search_is_fitted_by_descent_within_the_size_limit():
     X = uniform(600, 200)
     labels = np.where(X[:, 0] > 0, "right", "left")
-    model = ff.KANClassifier(
-        max_parameters=6000, max_iter=100, random_state=0
-    ).fit(X, labels)
+    model = ff.KANClassifier(max_parameters=6000, max_iter=100, random_state=0).fit(X, labels)
     assert 1500 < size(model) <= 6000
     assert model.n_iter_ <= 100
     assert model.score(X, labels) > 0.7

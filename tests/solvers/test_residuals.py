@@ -6,8 +6,7 @@ import torch
 from torch import nn
 
 from feedfwd.nn import KAN, MLP
-from feedfwd.solvers import Rows, _residuals, levenberg_marquardt, minimize_residuals
-from feedfwd.solvers._residuals import derivatives
+from feedfwd.solvers import Rows, _residuals, derivatives, levenberg_marquardt, minimize_residuals
 
 
 def seeded():

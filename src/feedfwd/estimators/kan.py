@@ -1,7 +1,7 @@
 """The Kolmogorov-Arnold network."""
 
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
@@ -72,7 +72,7 @@ class _KAN(Estimator):
 
     def outside_grid(self, X: Any) -> np.ndarray:
         """For each row, whether an input that the network reads lies outside its training range."""
-        return self._map_inputs(X, lambda inputs: (self._overshoot(inputs) > 0).any(1)).numpy()
+        return super()._map_inputs(X, lambda x: torch.tensor(self._overshoot(x) > 0).any(1)).numpy()
 
     def _fit_problem(self, problem: Problem) -> Fitted:
         fitted = fit_kan(problem, self._settings())
@@ -105,23 +105,35 @@ class _KAN(Estimator):
             max_parameters=self.max_parameters,
         )
 
-    def _overshoot(self, inputs: Tensor) -> Tensor:
-        """How far each input lies beyond its training range, in widths of that range."""
-        low, high = torch.tensor(self._input_range)
-        return (torch.maximum(low - inputs, inputs - high) / (high - low)).nan_to_num(0.0)
+    def _overshoot(self, inputs: Tensor) -> np.ndarray:
+        """How far each input lies beyond its training range, in its widths; NaN if unwatched."""
+        (low, high), values = self._input_range, inputs.numpy()
+        with np.errstate(over="ignore"):
+            return np.maximum(low - values, values - high) / (high - low)
 
-    def _outputs(self, X: Any) -> np.ndarray:
-        outputs = super()._outputs(X)
-        far = self._map_inputs(X, lambda inputs: self._overshoot(inputs) > _FAR).numpy()
+    def _map_inputs(
+        self, X: Any, function: Callable[[Tensor], Tensor], *, for_training: bool = False
+    ) -> Tensor:
+        """Also warn of rows far outside the grid, in the same pass over `X`."""
+        if for_training:
+            return super()._map_inputs(X, function, for_training=True)
+        flags = []
+
+        def watching(inputs: Tensor) -> Tensor:
+            flags.append(self._overshoot(inputs) > _FAR)
+            return function(inputs)
+
+        outputs = super()._map_inputs(X, watching)
+        far = np.concatenate(flags)
         if far.any():
             position, feature = np.argwhere(far)[0]
             row = X.index[position] if isinstance(X, pd.DataFrame) else position
             warnings.warn(
                 f"{far.any(1).sum()} of {len(far)} rows lie far outside the training range, first "
-                f"row {row} in column {self.encoding_.features[feature].name!r}; out there the "
-                "network only continues its curves as lines",
+                f"row {row} in column {self.encoding_.features[feature].name!r}; the "
+                "network has no data there, and a spline only continues as a line",
                 ExtrapolationWarning,
-                stacklevel=3,
+                stacklevel=4,
             )
         return outputs
 

@@ -2,9 +2,9 @@
 
 import copy
 import math
-from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from itertools import groupby
 
 import torch
 
@@ -27,9 +27,13 @@ _CHEAP_PARAMETERS, _MAX_PARAMETERS = 500, 1500
 # shows data clean enough for a longer search to pay.
 _EXACT_LOSS = 1e-13
 CLEAN_LOSS = 1e-3
+# What a few validation rows beyond the training rows can make of an exact fit's loss.
+_NEARLY_EXACT_LOSS = 1e-8
 # Floating-point operations for the search, about 2e10 to a second of one core.
 _WORK_ON_NOISY_DATA = 5e10
 _WORK_ON_CLEAN_DATA = 1.5e11
+# The rest is kept for refining the best start.
+_SHARE_FOR_RETRIES = 0.7
 
 
 class Search:
@@ -58,23 +62,13 @@ class Search:
         self.best: Candidate | None = None
 
     def run(self, shapes: Iterable[Hidden]) -> Candidate | None:
-        """Try one start for each of `shapes`, until a fit is exact. None if none is affordable."""
-        tried: defaultdict[str, list[float]] = defaultdict(list)
-        for hidden in shapes:
-            if self.best is not None and (_is_exact(self.best) or self._ledger.stop_reason):
-                break
-            losses = tried[str(hidden)]
-            lowest = min(losses, default=math.inf)
-            if sum(loss <= 1.03 * lowest for loss in losses) >= _AGREEING_STARTS:
-                continue
-            if (start := self._start(hidden)) is None:
-                continue
-            losses.append(start.loss)
-            if start.loss > 0.8 * lowest:
-                continue
+        """Try up to one start for each of `shapes`, until one is exact. None if all are too big."""
+        for start in self._promising_starts(shapes):
             found = self._pruned(self._refine(start))
             if found.beats(self.best):
                 self.best = found
+            if _is_exact(self.best or found) or self._ledger.stop_reason:
+                break
         if self.best is not None and self._settings.hidden is None:
             self.best = self._simplified(self.best)
         return self.best
@@ -85,6 +79,25 @@ class Search:
         share = _WORK_ON_CLEAN_DATA / (steps * self._step_work(_widths(kan), grid, len(rows)))
         if not self._ledger.stop_reason:
             self._round(kan, rows[: max(int(len(rows) * share), len(self._train))], grid, steps)
+
+    def _promising_starts(self, shapes: Iterable[Hidden]) -> Iterator[Candidate]:
+        """Of each run of equal shapes: a clean start at once, and otherwise only the best one."""
+        for hidden, repeats in groupby(shapes):
+            starts: list[Candidate] = []
+            to_beat = math.inf
+            for _ in repeats:
+                if (start := self._start(hidden)) is None:
+                    break
+                starts = sorted([*starts, start], key=lambda start: start.loss)
+                if start.loss < min(to_beat, CLEAN_LOSS):
+                    to_beat = 0.8 * start.loss
+                    yield start
+                agreeing = sum(other.loss <= 1.03 * starts[0].loss for other in starts)
+                spent = self._work > _SHARE_FOR_RETRIES * self._budget()
+                if agreeing >= _AGREEING_STARTS or spent or self._ledger.stop_reason:
+                    break
+            if starts and to_beat == math.inf:
+                yield starts[0]
 
     def _start(self, hidden: Hidden) -> Candidate | None:
         settings = self._settings
@@ -125,7 +138,9 @@ class Search:
                 break
             coarse, fine = best, self._retrained(best, finer)
             # A cubic spline's loss falls 256-fold on a doubled grid, until it meets the noise.
-            if fine.train_loss < coarse.train_loss / 4 and fine.loss < 2 * coarse.loss:
+            # The median tells, since one row beyond the training rows can then set the mean.
+            typical_gain = fine.parts.median() < coarse.parts.median() / 4
+            if typical_gain and fine.loss < max(2 * coarse.loss, _NEARLY_EXACT_LOSS):
                 best = fine
                 continue
             best = fine if fine.beats(coarse) else coarse
@@ -165,22 +180,25 @@ class Search:
         size = self._settings.size(widths, grid)
         return rows * self._n_outputs * size * (size + 200) + 2 * size**3 + 4e7
 
-    def _affords(self, widths: Hidden, grid: int, steps: int, loss: float = math.inf) -> bool:
+    def _budget(self, loss: float = math.inf) -> float:
         loss = min(loss, math.inf if self.best is None else self.best.loss)
         clean = loss < CLEAN_LOSS and not self._train.has_classes
-        budget = _WORK_ON_CLEAN_DATA if clean else _WORK_ON_NOISY_DATA
-        if self._settings.hidden is not None:  # a narrow network needs many starts
-            budget += _WORK_ON_NOISY_DATA
+        retries = 0 if self._settings.hidden is None else _WORK_ON_NOISY_DATA
+        return retries + (_WORK_ON_CLEAN_DATA if clean else _WORK_ON_NOISY_DATA)
+
+    def _affords(self, widths: Hidden, grid: int, steps: int, loss: float = math.inf) -> bool:
+        work = steps * self._step_work(widths, grid, len(self._train))
         return (
             self._settings.allows(widths, grid)
             and self._settings.size(widths, grid) <= _MAX_PARAMETERS
-            and self._work + steps * self._step_work(widths, grid, len(self._train)) < budget
+            and self._work + work < self._budget(loss)
         )
 
 
 def _is_exact(found: Candidate) -> bool:
-    # A few validation rows lie beyond the training rows, and have far larger errors.
-    return found.loss < 1e2 * _EXACT_LOSS or (found.train_loss < _EXACT_LOSS and found.loss < 1e-8)
+    return found.loss < 1e2 * _EXACT_LOSS or (
+        found.train_loss < _EXACT_LOSS and found.loss < _NEARLY_EXACT_LOSS
+    )
 
 
 def _widths(kan: KAN) -> Hidden:
