@@ -48,17 +48,24 @@ class MLPEnsemble(Storable):
     ) -> None:
         super().__init__()
         self.hidden = tuple(hidden)
-        self.register_buffer("knots", torch.linspace(-3, 3, intervals + 1).repeat(n_curved, 1))
-        self.curves = nn.Parameter(torch.zeros(members, curves, n_curved, intervals + 1))
-        self.weights, self.biases = nn.ParameterList(), nn.ParameterList()
-        widths = [in_features + curves * n_curved, *hidden]
-        for layer, (fan_in, width) in enumerate(pairwise(widths)):
-            weight = torch.empty(members, fan_in, width).normal_(generator=generator)
-            bias = torch.empty(members, 1, width).uniform_(-1, 1, generator=generator)
-            self.weights.append(weight * (2 / fan_in) ** 0.5)
-            self.biases.append(bias * (0.1 if layer else 0.5))
-        self.weights.append(torch.zeros(members, widths[-1], out_features))
-        self.biases.append(torch.zeros(members, 1, out_features))
+        self.register_buffer("knots", torch.empty(n_curved, intervals + 1))
+        self.curves = nn.Parameter(torch.empty(members, curves, n_curved, intervals + 1))
+        shapes = list(pairwise([in_features + curves * n_curved, *hidden, out_features]))
+        self.weights = nn.ParameterList(torch.empty(members, *shape) for shape in shapes)
+        self.biases = nn.ParameterList(torch.empty(members, 1, width) for _, width in shapes)
+        if not self.knots.is_meta:  # arithmetic on the meta device imports torch's compiler
+            self.reset_parameters(generator)
+
+    @torch.no_grad()
+    def reset_parameters(self, generator: torch.Generator | None = None) -> None:
+        """Random hidden layers, flat curves and an output of zero."""
+        self.knots.copy_(torch.linspace(-3, 3, self.knots.shape[1]))
+        *layers, last = zip(self.weights, self.biases, strict=True)
+        for layer, (weight, bias) in enumerate(layers):
+            weight.normal_(generator=generator).mul_((2 / weight.shape[1]) ** 0.5)
+            bias.uniform_(-1, 1, generator=generator).mul_(0.1 if layer else 0.5)
+        for parameter in (self.curves, *last):
+            parameter.zero_()
 
     def forward(self, x: Tensor) -> Tensor:
         if x.ndim != 2:

@@ -1,6 +1,7 @@
 """The radial basis function network."""
 
 from collections.abc import Iterator
+import math
 from typing import Any
 
 import torch
@@ -69,7 +70,7 @@ class RBF(Storable):
         self.has_tail = KERNELS[kernel].degree == 1
 
         self.centers = nn.Parameter(torch.randn(n_centers, in_features, generator=generator))
-        self.log_widths = nn.Parameter(torch.full((n_centers,), in_features**0.5).log())
+        self.log_widths = nn.Parameter(torch.full((n_centers,), math.log(in_features) / 2))
         self.log_column_widths = nn.Parameter(torch.zeros(in_features))
         self.register_buffer("origin", torch.zeros(in_features))
         n_features = n_centers + in_features * self.has_tail
