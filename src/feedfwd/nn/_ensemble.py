@@ -53,7 +53,7 @@ class MLPEnsemble(Storable):
         shapes = list(pairwise([in_features + curves * n_curved, *hidden, out_features]))
         self.weights = nn.ParameterList(torch.empty(members, *shape) for shape in shapes)
         self.biases = nn.ParameterList(torch.empty(members, 1, width) for _, width in shapes)
-        if not self.knots.is_meta:  # arithmetic on the meta device imports torch's compiler
+        if not self.knots.is_meta:
             self.reset_parameters(generator)
 
     @torch.no_grad()

@@ -69,7 +69,9 @@ class RBF(Storable):
         self.kernel = kernel
         self.has_tail = KERNELS[kernel].degree == 1
 
-        self.centers = nn.Parameter(torch.randn(n_centers, in_features, generator=generator))
+        self.centers = nn.Parameter(torch.empty(n_centers, in_features))
+        if not self.centers.is_meta:
+            nn.init.normal_(self.centers, generator=generator)
         self.log_widths = nn.Parameter(torch.full((n_centers,), math.log(in_features) / 2))
         self.log_column_widths = nn.Parameter(torch.zeros(in_features))
         self.register_buffer("origin", torch.zeros(in_features))

@@ -11,6 +11,7 @@ from scipy.sparse import csr_array
 from torch import Tensor, nn
 
 from feedfwd.functional.curves import interpolate, locate, smooth_clip
+from feedfwd.recipes.problem import Problem
 from feedfwd.solvers import Rows
 
 LEVELS = (4, 16, 64, 256)
@@ -73,24 +74,18 @@ class CurveLevels(nn.Module):
         knots: (columns, FINEST + 1), for the finished network.
     """
 
-    def __init__(
-        self,
-        rows: Rows,
-        n_curved: int,
-        n_outputs: int,
-        shape: tuple[int, int],
-        generator: torch.Generator,
-    ) -> None:
-        """Curves for the first `n_curved` inputs of `rows`; `shape` is (members, curves)."""
+    def __init__(self, problem: Problem, members: int, curves: int) -> None:
         super().__init__()
+        rows, n_curved = problem.train, problem.n_continuous
         x = rows.inputs[:, :n_curved]
         self.knots = quantile_knots(x)
-        gains = level_gains(rows, self.positions(rows.inputs), n_outputs)
+        gains = level_gains(rows, self.positions(rows.inputs), problem.n_outputs)
+        # The levels that have a gain lie end to end. Only the coarsest starts away from zero.
         sizes = (torch.tensor(LEVELS) + 1) * (gains > 0)
         starts = sizes.flatten().cumsum(0).view_as(sizes) - sizes
         coarsest = (torch.arange(len(LEVELS)) == 0).repeat(n_curved)
-        initial = torch.randn(*shape, int(sizes.sum()), generator=generator) * _INITIAL_SPREAD
-        initial *= coarsest.repeat_interleave(sizes.flatten())
+        initial = torch.randn(members, curves, int(sizes.sum()), generator=problem.generator)
+        initial *= _INITIAL_SPREAD * coarsest.repeat_interleave(sizes.flatten())
         self.coefficients = nn.Parameter(initial.to(x.device))
 
         # Each column's curve is tabulated at the knots of its finest level, in one long table.
