@@ -69,7 +69,8 @@ assert not torch.cuda.is_available()
 folder, results = pathlib.Path({str(tmp_path)!r}), []
 X = pandas.read_pickle(folder / "X.pkl")
 for n in range({len(ON_CUDA)}):
-    for model in ff.load(folder / f"{{n}}.ffwd"), torch.load(folder / f"{{n}}.pt", weights_only=False):
+    pickled = torch.load(folder / f"{{n}}.pt", weights_only=False)
+    for model in ff.load(folder / f"{{n}}.ffwd"), pickled:
         results.append(getattr(model, "predict_proba", model.predict)(X).ravel())
 numpy.save(folder / "results.npy", numpy.concatenate(results))
 """

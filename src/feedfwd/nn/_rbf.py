@@ -1,7 +1,7 @@
 """The radial basis function network."""
 
-from collections.abc import Iterator
 import math
+from collections.abc import Iterator
 from typing import Any
 
 import torch

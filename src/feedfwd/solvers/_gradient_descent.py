@@ -44,7 +44,7 @@ def gradient_descent(
     Examples:
         >>> line, x = torch.nn.Linear(1, 1), torch.linspace(-1, 1, 50)[:, None]
         >>> options = {"steps": 300, "batch_size": 16, "learning_rate": 0.1}
-        >>> solution = gradient_descent(line, Rows(x, 3 * x), generator=torch.Generator(), **options)
+        >>> _ = gradient_descent(line, Rows(x, 3 * x), generator=torch.Generator(), **options)
         >>> round(line.weight.item(), 1)
         3.0
     """
