@@ -60,6 +60,7 @@ def test_constants_are_exact_in_the_users_units():
     X = table(low=95, high=105)
     assert fit(X, 4 * X.a + 4 * X.c).formula_ == 4 * a + 4 * c
     assert str(fit(X, 7.31 * X.a / (X.a + 48.2)).best_) == "7.31*a/(a + 48.2)"
+    assert fit(X, X.a ** (5 / 3)).formula_ == a ** sympy.Rational(5, 3)
     assert fit(X, X.a / np.sqrt(2 * np.pi)).formula_ == a / sympy.sqrt(2 * sympy.pi)
 
 

@@ -33,12 +33,13 @@ def polish(formula: Group, sample: Sample, positions: Sequence[int]) -> Tree:
     for edge in coefficients:
         if not program.free[edge]:
             loss = _question(program, edge, loss)
-    pending = [edge for edge in coefficients if program.free[edge]]
+    pending = program.free.nonzero()[0].tolist()
     while pending:
         errors = _standard_errors(program, loss)
         edge = min(pending, key=lambda e: errors[e] / abs(program.constants[e]))
         pending.remove(edge)
-        if (number := _simple_number(program.constants[edge], errors[edge])) is not None:
+        number = _simple_number(program.constants[edge], errors[edge])
+        if number is not None and (edge in coefficients or isinstance(number, Fraction)):
             loss = _pin(program, edge, number, loss)
     errors = _standard_errors(program, loss)
     _round(program, loss)
