@@ -34,7 +34,7 @@ def main():
         )
         if options.verbose:
             print(f"\n{found}\n{found.best_family}: {found.best_model_note}\n")
-    print(f"time / limit: {min(ratios):.2f} to {max(ratios):.3f} on {len(ratios)} tables")
+    print(f"time / limit: {min(ratios):.3f} to {max(ratios):.3f} on {len(ratios)} tables")
 
 
 if __name__ == "__main__":

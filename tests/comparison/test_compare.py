@@ -147,6 +147,13 @@ def test_a_fit_that_ignores_the_clock_is_left_behind(clock, stuck_at):
     assert found.best_model_note.endswith("there was no time to refit it")
 
 
+def test_a_limit_that_allows_nothing_gives_an_empty_table():
+    found = ff.compare(X, NOISE, time_limit=1e-6)
+    assert set(found.table["problem"]) == {"ran out of time"}
+    assert str(found).endswith("formula: ran out of time\nNo family finished in time.")
+    assert found.best_model is None
+
+
 def test_groups_and_times_are_held_out_whole():
     table = pd.DataFrame(
         {"x": X[:, 0], "patient": np.arange(150) // 10, "day": np.arange(150)[::-1]}

@@ -11,6 +11,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from every_estimator import ESTIMATORS, mixed_table
+from scipy import sparse
 from sklearn.base import clone
 
 import feedfwd as ff
@@ -71,7 +72,7 @@ def test_each_family_gets_its_pictures(name):
     X = X[["size", "colour", "picked"] if name[0] in "RP" else ["size", "fresh"]]
     page = report.to_html(model.fit(X, y), X, y)
     assert set(headings(page)) >= {"Columns that matter", *PICTURES[name]}
-    assert "rows that the model was trained on" in page
+    assert "rows that the model was trained on, so" in page
 
 
 def test_free_text_shows_its_words():
@@ -80,7 +81,7 @@ def test_free_text_shows_its_words():
     X = pd.DataFrame({"review": [f"film {i} was simply {word}" for i, word in enumerate(y)]})
     page = report.to_html(ff.PerceptronClassifier(random_state=0).fit(X, y), X, y)
     assert "“awful”" in page
-    assert "These may be the rows" in page
+    assert "rows that the model was trained on, so" in page
     assert "not drawn for free text" in page
 
 
@@ -95,14 +96,20 @@ def test_the_scores_are_those_of_each_target(tmp_path):
     assert "rows that the model was trained on" not in page
 
 
+@pytest.mark.parametrize("columns", [["size", "weight", "picked"], ["colour"]])
 @pytest.mark.parametrize("name", ["MLPClassifier", "PerceptronClassifier", "ShallowRegressor"])
-def test_the_training_rows_are_told_from_others(name):
+def test_the_training_rows_are_told_from_others(name, columns):
     model = estimator(name)
     (X, y), (other_X, other_y) = (mixed_table(model, seed=seed) for seed in (0, 1))
-    model.fit(X, y)
+    model.fit(X[columns], y)
     assert Outcome.of(model, X[::-1], y[::-1]).is_training_table
     assert not Outcome.of(model, other_X, other_y).is_training_table
     assert not Outcome.of(model, X[:50], y[:50]).is_training_table
+
+
+def test_a_model_of_sparse_rows_cannot_tell():
+    X, y = sparse.eye_array(6).tocsr(), [0, 1] * 3
+    assert Outcome.of(ff.PerceptronClassifier().fit(X, y), X, y).is_training_table is None
 
 
 def test_labels_match_in_any_spelling_and_unknown_ones_are_errors():

@@ -133,7 +133,7 @@ def test_a_wide_kan_module_shows_its_strongest_edges():
     generator = torch.Generator().manual_seed(0)
     kan = ff.nn.KAN([30, (8, 2), 3], generator=generator)
     ax = report.plot_kan(kan, torch.rand(50, 30, generator=generator))
-    assert sum(len(line.get_xdata()) > 2 for line in ax.lines) == 20
+    assert sum(len(line.get_xdata()) > 2 for line in ax.lines) == 10 + 5
 
 
 @pytest.mark.parametrize(

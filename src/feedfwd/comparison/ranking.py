@@ -108,12 +108,13 @@ class Comparison:
 
     def __repr__(self) -> str:
         cells = self._cells()
-        widths = [max(map(len, [name, *column])) for name, column in cells.items()]
+        rows: list[list[str]] = [cells.columns.tolist(), *cells.to_numpy().tolist()]
+        widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
         lines = [
             "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
-            for row in [list(cells), *cells.to_numpy().tolist()]
+            for row in rows
         ]
-        return "\n".join([self.design, "", *(lines if len(cells) else ()), "", *self._remarks()])
+        return "\n".join([self.design, *(["", *lines, ""] if len(cells) else ()), *self._remarks()])
 
     def _repr_html_(self) -> str:
         design, *remarks = (f"<p>{escape(line)}</p>" for line in [self.design, *self._remarks()])

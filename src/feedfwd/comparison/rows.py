@@ -98,7 +98,8 @@ class SplitRows:
         return ScoredRows(self.sample.targets.iloc[positions], weights, clusters)
 
     def describe(self, n_splits: int) -> str:
-        used = self.splits[: max(n_splits, 1)]
+        if not (used := self.splits[:n_splits]):
+            return "No rows were scored."
         way = "at random"
         if self._groups is not None:
             way = f"in whole groups of {self._groups.name}"

@@ -17,17 +17,17 @@ from feedfwd.solvers import Callback, Progress
 Split = tuple[np.ndarray, np.ndarray]
 
 # Each family's claim on a split's time, in the order of running. Time that one leaves goes to
-# those after it, so the quick ones are first and the open-ended searches last. The last three
-# also compile kernels on their first use, which must not cost the others their turn.
+# those after it, so the quick ones are first. Last are those that may run late, which must not
+# cost the others their turn: three compile kernels on first use, and an RBF must end its solve.
 CLAIMS = {
     "linear": 1.0,
     "trees": 2.0,
     "shallow": 1.0,
-    "rbf": 1.5,
     "mlp": 3.0,
     "perceptron": 0.2,
     "kan": 1.5,
     "formula": 1.5,
+    "rbf": 1.5,
 }
 # Plans end at this share of the limit, so that a late trial still counts.
 _PLANNED_SHARE = 0.95

@@ -83,9 +83,9 @@ class Trial:
 
     def _rows(self, positions: np.ndarray) -> tuple[Any, pd.Series | pd.DataFrame, Any]:
         sample = self.sample
-        targets = sample.targets.iloc[positions, 0 if sample.flat else slice(None)]
+        targets = sample.targets.iloc[:, 0] if sample.flat else sample.targets
         weights = None if sample.weights is None else sample.weights[positions]
-        return take_rows(sample.table, positions), targets, weights
+        return take_rows(sample.table, positions), targets.iloc[positions], weights
 
 
 def _judge(model: Any, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray | None]:

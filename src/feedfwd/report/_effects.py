@@ -149,7 +149,7 @@ def draw_effect(probe: Probe, position: int, *, ax: Axes | None) -> Axes:
     return ax
 
 
-def _percent(share: float, _: int) -> str:
+def _percent(share: float, _: float) -> str:
     return f"{100 * share:g}%"
 
 

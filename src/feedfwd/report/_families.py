@@ -15,6 +15,8 @@ from feedfwd.report._sections import Panel, Picture, Text
 from feedfwd.tables.frames import take_rows
 
 _FORMULA_ROWS = 600
+# A network that is a short formula gives it up in a fraction of this.
+_FORMULA_SECONDS = 1.5
 
 
 def family_panels(outcome: Outcome) -> Iterator[Panel]:
@@ -24,7 +26,7 @@ def family_panels(outcome: Outcome) -> Iterator[Panel]:
         caption = (
             "Each box is the curve that one edge learned, named if it follows a known function. "
             "Each node adds or multiplies what reaches it. Thicker edges carry more of the output, "
-            "and the weakest are left out."
+            f"and at most the {_kan.MOST_EDGES} strongest of each layer are drawn."
         )
         ax = _kan.plot_kan(model, X, named=True)
         yield Picture(ax, "The curves on its edges", caption, "full")
@@ -65,7 +67,7 @@ def _kan_formula(outcome: Outcome) -> Iterator[Panel]:
     X, y = take_rows(outcome.table, rows), outcome.actual.iloc[rows, 0]
     try:
         with warnings.catch_warnings(action="ignore", category=NoShortFormulaWarning):
-            read = FormulaRegressor.from_kan(model, X, y)
+            read = FormulaRegressor.from_kan(model, X, y, time_limit=_FORMULA_SECONDS)
     except ValueError as error:  # no function fits an edge, say
         yield Text("Its formula", "", f"None was read from the curves: {error}.")
         return

@@ -14,7 +14,7 @@ from feedfwd.nn import KAN
 from feedfwd.report import _style as style
 from feedfwd.report._probe import Probe
 
-_MOST_EDGES = 10
+MOST_EDGES = 10
 """In each layer: more would be too small to read."""
 # An edge that carries less of the output's spread than this is not worth its room.
 _LEAST_SHARE = 0.005
@@ -41,7 +41,7 @@ def plot_kan(model: Any, X: Any, *, named: bool = False, ax: Axes | None = None)
     """The graph of a KAN from left to right, with each edge's curve over the values that reach it.
 
     An edge is drawn stronger the more of the output it carries. Those that carry almost nothing
-    are left out, and so are all but the ten strongest of each layer.
+    are left out, and no layer shows more than its ten strongest.
 
     Args:
         model: A fitted KAN estimator, or a `feedfwd.nn.KAN`.
@@ -53,7 +53,7 @@ def plot_kan(model: Any, X: Any, *, named: bool = False, ax: Axes | None = None)
     layers = _strong_edges(kan, inputs[:_ROWS])
     sources = [style.plain(sources[column], 18) for column in kan.columns or range(len(sources))]
     targets = [style.plain(name, 14) for name in targets]
-    heights = _node_heights(layers)
+    heights = _arrange(layers)
 
     width, height = _LAYER_PITCH * len(layers), _ROW_PITCH * max(map(len, layers)) + 0.1
     inches = float(np.clip(4 / height, 0.62, 0.9))
@@ -115,13 +115,15 @@ def _strong_edges(kan: KAN, inputs: Tensor) -> list[list[_Edge]]:
         # No hidden node is left without its strongest edge.
         feeds = {owners[o]: (s, o) for s, o in reversed(ranked)} if layers else {}
         strong = [pair for pair in ranked if share[pair] >= _LEAST_SHARE] or ranked[:1]
-        pairs = list(dict.fromkeys([*feeds.values(), *strong]))[:_MOST_EDGES]
+        pairs = list(dict.fromkeys([*feeds.values(), *strong]))
+        # Of a wide hidden layer, fewer nodes are shown, so that each has room for several inputs.
+        pairs = pairs[: MOST_EDGES // 2 if depth and len(pairs) > MOST_EDGES else MOST_EDGES]
         low, high = values[depth].aminmax(dim=0)
         places = low.lerp(high, torch.linspace(0, 1, 80).to(low)[:, None])
         with torch.no_grad():
             xs, ys = places.cpu().numpy(), layer.edge_values(places).cpu().numpy()
         edges = [_Edge(s, owners[o], o, share[s, o], xs[:, s], ys[:, s, o]) for s, o in pairs]
-        layers.insert(0, sorted(edges, key=lambda edge: (edge.source, edge.output)))
+        layers.insert(0, edges)
         wanted = {source for source, _ in pairs}
     return layers
 
@@ -149,17 +151,23 @@ def _rows(edges: list[_Edge]) -> np.ndarray:
     return _ROW_PITCH * (np.arange(len(edges)) - (len(edges) - 1) / 2)
 
 
-def _node_heights(layers: list[list[_Edge]]) -> list[dict[int, float]]:
-    """Where each node that is drawn stands: near its edges, and clear of its neighbours."""
-    heights = []
-    for depth, edges in enumerate([layers[0], *layers]):
-        nodes = np.array([edge.target if depth else edge.source for edge in edges])
-        wishes = {node: _rows(edges)[nodes == node].mean() for node in np.unique(nodes).tolist()}
-        order = sorted(wishes, key=wishes.__getitem__)
-        steps = 0.6 * np.arange(len(order))
-        spaced = isotonic_regression([wishes[node] for node in order] - steps).x + steps
-        heights.append(dict(zip(order, spaced.tolist(), strict=True)))
+def _arrange(layers: list[list[_Edge]]) -> list[dict[int, float]]:
+    """Sort each layer's edges as their sources stand, and return each drawn node's height."""
+    layers[0].sort(key=lambda edge: (edge.source, edge.output))
+    heights = [_heights([edge.source for edge in layers[0]], _rows(layers[0]))]
+    for edges in layers:
+        edges.sort(key=lambda edge: (heights[-1][edge.source], edge.output))
+        heights.append(_heights([edge.target for edge in edges], _rows(edges)))
     return heights
+
+
+def _heights(nodes: list[int], rows: np.ndarray) -> dict[int, float]:
+    """Each node as near the middle of its edges' `rows` as its neighbours allow."""
+    wishes = {node: rows[np.equal(nodes, node)].mean() for node in nodes}
+    order = sorted(wishes, key=wishes.__getitem__)
+    steps = 0.6 * np.arange(len(order))
+    spaced = isotonic_regression([wishes[node] for node in order] - steps).x + steps
+    return dict(zip(order, spaced.tolist(), strict=True))
 
 
 def _draw_edge(
@@ -185,7 +193,7 @@ def _draw_edge(
 
 def _draw_name(ax: Axes, x: float, y: float, name: str) -> None:
     tag = {"boxstyle": "round,pad=0.22,rounding_size=0.5", "facecolor": style.INK, "linewidth": 0}
-    place = x + _BOX_WIDTH / 2, y - _BOX_HEIGHT / 2 + 0.08
+    place = x + _BOX_WIDTH / 2 + 0.08, y - _BOX_HEIGHT / 2 + 0.01
     style.write(ax, *place, name, fontsize=7, color="white", bbox=tag, zorder=6)
 
 

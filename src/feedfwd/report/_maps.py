@@ -47,7 +47,9 @@ def plot_boundary(model: Any, X: Any, y: Any, *, ax: Axes | None = None) -> Axes
         leads = np.array([0, np.inf] if probe.gives_scores else [0, 0.3, 0.6, 0.9, np.inf])
         alphas = np.linspace(0.26, 0.06, len(leads) - 1)[::-1]
         for winner in np.unique(outputs.argmax(-1)):
-            lead = outputs[..., winner] - np.delete(outputs, winner, -1).max(-1)
+            lead = outputs[..., winner] - np.delete(outputs, winner, -1).max(
+                -1, initial=outputs.min()
+            )
             ax.contourf(across, up, lead, leads, colors=[(*colors[winner, :3], a) for a in alphas])
             if lead.min() < 0 < lead.max():
                 ax.contour(across, up, lead, [0], colors=style.INK, linewidths=0.8)

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any, Self
 
 import numpy as np
@@ -62,14 +63,13 @@ class Outcome:
     def is_training_table(self) -> bool | None:
         """Whether each column measures as it did in the fit, in whatever order the rows are.
 
-        None if nothing speaks against it, but the model holds no column of numbers to tell by.
+        None if the fit measured nothing, as a perceptron's does not on sparse rows.
         """
         pairs = list(self.model.encoding_.pairs(self.table))
         targets = zip(self.model.target_encoding_.values, self.actual, strict=False)
         pairs += [(column, self.actual[name]) for column, name in targets]
-        if not all(_is_described_by(column, values) for column, values in pairs):
-            return False
-        return any(isinstance(column, Number) and column.count for column, _ in pairs) or None
+        measured = [pair for pair in pairs if getattr(pair[0], "count", True)]
+        return all(starmap(_is_described_by, measured)) if measured else None
 
 
 def _as_classes(labels: pd.Series, classes: np.ndarray) -> pd.Series:
@@ -85,8 +85,8 @@ def _is_described_by(column: Column, values: pd.Series) -> bool:
     if isinstance(column, Number):
         numbers = column.read(values)
         numbers = numbers[~np.isnan(numbers)]
-        if len(numbers) != column.count or not column.count:
-            return len(numbers) == column.count
+        if len(numbers) != column.count:
+            return False
         # The scaling decides whether a gap is filled with the mean or with the median.
         centers = numbers.mean(), np.median(numbers)
         pairs = [
@@ -99,6 +99,6 @@ def _is_described_by(column: Column, values: pd.Series) -> bool:
         return all(any(math.isclose(a, b, abs_tol=slack) for b in found) for a, found in pairs)
     if isinstance(column, Category):
         codes = column.read(values)
-        has_levels = np.isin(range(len(column.levels)), codes).all()
-        return bool(has_levels and np.isnan(codes).any() == column.has_gaps)
-    return True
+        counts = np.bincount(codes[codes >= 0].astype(int), minlength=len(column.levels))
+        return tuple(counts) == column.counts
+    return values.astype("string").str.len().sum() == column.characters

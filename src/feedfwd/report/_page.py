@@ -57,7 +57,7 @@ def notices(outcome: Outcome) -> Iterator[str]:
     if is_training_table is None:
         yield (
             "These may be the rows that the model was trained on, and then the scores flatter it. "
-            "A model without a column of numbers cannot tell."
+            "This model keeps too little of them to tell."
         )
     elif is_training_table:
         yield (

@@ -34,8 +34,9 @@ def plot_centers(model: Any, X: Any, *, ax: Axes | None = None) -> Axes:
     if len(centers) > _MOST_BUMPS:
         middle = [(((centers - np.median(centers, axis=0)) / widths) ** 2).sum(1).argmin()]
         centers, widths = centers[middle], widths[middle]
+    across, up = 2 * widths.T
     rings = EllipseCollection(
-        *(2 * widths.T), 0, units="xy", offsets=centers, offset_transform=ax.transData
+        across, up, 0, units="xy", offsets=centers, offset_transform=ax.transData
     )
     rings.set(facecolor="none", edgecolor=style.ORANGE, linewidth=0.8, alpha=0.6)
     ax.add_collection(rings, autolim=False)

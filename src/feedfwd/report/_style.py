@@ -97,20 +97,20 @@ def letters(text: str) -> int:
 
 
 def write(ax: Axes, x: float, y: float, text: str, **options: Any) -> None:
-    defaults = {"fontsize": 8, "color": INK, "ha": "center", "va": "center", "fontfamily": fonts()}
-    ax.text(x, y, text, **defaults | options)
+    options = {"fontsize": 8, "color": INK, "ha": "center", "va": "center"} | options
+    ax.text(x, y, text, fontfamily=fonts(), **options)
 
 
 def legend(ax: Axes, handles: Sequence[Any], labels: Iterable[Any]) -> None:
     """A legend above the axis, where it hides no data."""
     texts = [plain(label, 34 if len(handles) < 2 else 16) for label in labels]
-    room = 15 * ax.bbox.width / ax.figure.dpi  # in letters
+    room = 16 * ax.bbox.width / ax.figure.dpi  # in letters
     ax.legend(
         handles,
         texts,
         loc="lower left",
         bbox_to_anchor=(0, 1),
-        ncols=max(int(room // (max(map(letters, texts)) + 6)), 1),
+        ncols=max(int(room // (max(map(letters, texts)) + 5)), 1),
         frameon=False,
         prop={"family": fonts(), "size": 8},
         labelcolor=INK,
@@ -174,5 +174,5 @@ def sampled(size: int, most: int) -> np.ndarray:
     return np.random.default_rng(0).choice(size, min(size, most), replace=False)
 
 
-def rounded(value: float) -> str:
+def rounded(value: Any) -> str:
     return f"{value:,.0f}" if 1e3 <= abs(value) < 1e9 else f"{value:.3g}"
