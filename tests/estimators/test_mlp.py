@@ -30,11 +30,12 @@ def test_curves_follow_fine_steps_in_one_column():
     assert with_curves > 0.9 > without + 0.1
 
 
-def test_wide_inputs_get_no_curves():
-    X = uniform(300, 200)
-    model = ff.MLPRegressor(max_iter=30, **SMALL).fit(X, X.sum(1))
+def test_wide_inputs_get_no_curves_and_idle_ones_are_played_down():
+    X = uniform(600, 300)
+    y = X[:, :3].sum(1)
+    model = ff.MLPRegressor(**SMALL).fit(X[:300], y[:300])
     assert model.module_.curves.numel() == 0
-    assert model.score(X, X.sum(1)) > 0.5
+    assert model.score(X[300:], y[300:]) > 0.8
 
 
 def test_an_outlier_in_an_input_does_not_spoil_the_fit():

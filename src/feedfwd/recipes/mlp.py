@@ -8,6 +8,7 @@ from feedfwd.functional.losses import batch_mean_loss, mean_loss
 from feedfwd.nn import MLPEnsemble
 from feedfwd.recipes.mlp_curves import CurveLevels
 from feedfwd.recipes.mlp_sampling import MaskPool, MemberRows
+from feedfwd.recipes.mlp_scales import initial_scales
 from feedfwd.recipes.mlp_settings import Settings
 from feedfwd.recipes.problem import Fitted, Problem
 from feedfwd.solvers import Rows
@@ -16,7 +17,6 @@ from feedfwd.solvers._optimizer import Optimizer
 
 # Multiples of the learning rate. Halving or doubling any of them moved the error by under 1%.
 _MATRIX_RATE, _CURVE_RATE, _SCALE_RATE = 2.0, 1.2, 2.0
-_INDICATOR_SCALE = 0.7
 _JUDGED_CHUNK = 512
 
 
@@ -50,9 +50,8 @@ class _Training:
         self.ensemble = settings.build(problem).to(device)
         if train.has_classes:
             self.ensemble.biases[-1].data += _log_shares(train, problem.n_outputs).to(device)
-        n_features = self.ensemble.weights[0].shape[1]
-        self.scales = nn.Parameter(train.inputs.new_ones(settings.members, 1, n_features))
-        self.scales.data[..., problem.n_continuous : problem.n_inputs] = _INDICATOR_SCALE
+        scales = initial_scales(problem, settings.curves)
+        self.scales = nn.Parameter(scales.repeat(settings.members, 1, 1))
 
         has_curves = self.ensemble.curves.numel() > 0
         self.curves = (
@@ -67,7 +66,7 @@ class _Training:
         self.masks = [MaskPool(width, settings.dropout, problem) for width in dropped]
         self.input_masks = None
         if settings.input_dropout:
-            self.input_masks = MaskPool(n_features, settings.input_dropout, problem)
+            self.input_masks = MaskPool(len(scales), settings.input_dropout, problem)
 
     def optimizer(self, settings: Settings) -> Optimizer:
         rate = settings.learning_rate

@@ -91,6 +91,6 @@ def default_settings(problem: Problem) -> Settings:
         steps=max(100, steps // 2),
         batch_size=batch_size,
         dropout=0.1,
-        input_dropout=0.3,
+        input_dropout=0.3 if has_many_rows else 0.1,
         weight_decay=0.1,
     )
