@@ -1,5 +1,7 @@
 """The MLP for tables: an ensemble whose members each hold out other rows."""
 
+from functools import partial
+
 import torch
 from torch import Tensor, nn
 
@@ -32,11 +34,12 @@ def fit_mlp(problem: Problem, settings: Settings, *, capture: bool = True) -> Fi
         optimizer,
         training.batch_loss,
         training.members.batches(settings.batch_size),
-        training.judge,
+        partial(training.error_on, training.members.judged),
         steps=settings.steps,
         stops_early=training.members.holds_out,
         monitor=problem.monitor,
         capture=capture,
+        training_loss=partial(training.error_on, training.members.learned),
     )
     optimizer.release()
     return Fitted(training.finished(), solution)
@@ -86,16 +89,18 @@ class _Training:
         outputs = self.ensemble.member_outputs(features, [pool[picks] for pool in self.masks])
         return batch_mean_loss(outputs, rows.targets, rows.weights)
 
-    def judge(self) -> float:
-        return self._squared_error(self._judged_outputs())
+    def error_on(self, indices: Tensor) -> float:
+        """The members' error, each on its own row of `indices`."""
+        return self._squared_error(self._outputs(indices), indices)
 
     @torch.no_grad()
     def finished(self) -> MLPEnsemble:
         """The ensemble, with the curves, the input scales and a calibration written into it."""
         if self.rows.has_classes and self.members.holds_out:
-            outputs = self._judged_outputs()
+            judged = self.members.judged
+            outputs = self._outputs(judged)
             factors = torch.logspace(-0.5, 0.3, 17).tolist()
-            factor = min(factors, key=lambda factor: self._squared_error(outputs * factor))
+            factor = min(factors, key=lambda factor: self._squared_error(outputs * factor, judged))
             # The mean of the members is less overconfident than each, and needs half the change.
             self.ensemble.weights[-1].mul_(factor**0.5)
             self.ensemble.biases[-1].mul_(factor**0.5)
@@ -113,16 +118,16 @@ class _Training:
         return torch.cat([features, *values.unbind(1)], 2) * self.scales
 
     @torch.no_grad()
-    def _judged_outputs(self) -> Tensor:
-        chunks = self.members.judged.split(_JUDGED_CHUNK, 1)
-        features = (self._features(self.rows.inputs[indices], indices) for indices in chunks)
+    def _outputs(self, indices: Tensor) -> Tensor:
+        chunks = indices.split(_JUDGED_CHUNK, 1)
+        features = (self._features(self.rows.inputs[chunk], chunk) for chunk in chunks)
         return torch.cat([self.ensemble.member_outputs(chunk) for chunk in features], 1)
 
-    def _squared_error(self, outputs: Tensor) -> float:
+    def _squared_error(self, outputs: Tensor, indices: Tensor) -> float:
         """Of values or of probabilities, because one row can swamp a cross-entropy."""
-        outputs, judged = outputs.flatten(0, 1), self.members.judged.flatten()
-        targets = self.rows.targets[judged]
-        weights = None if self.rows.weights is None else self.rows.weights[judged]
+        outputs, indices = outputs.flatten(0, 1), indices.flatten()
+        targets = self.rows.targets[indices]
+        weights = None if self.rows.weights is None else self.rows.weights[indices]
         if not self.rows.has_classes:
             return float(mean_loss(outputs, targets, weights))
         n_classes = outputs.shape[1]

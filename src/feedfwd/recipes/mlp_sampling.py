@@ -13,6 +13,7 @@ _HOLD_OUT_ONE_IN = 8
 _MOST_HELD_OUT = 4096
 # With fewer rows than this, what a handful of held-out rows says is noise.
 _FEWEST_ROWS_TO_HOLD_OUT = 32
+_SHOWN_TRAINING_ROWS = 128
 _MASKS = 1021
 
 
@@ -26,6 +27,7 @@ class MemberRows:
     Attributes:
         rows: The training rows, then any validation rows.
         judged: (members, count) indices into `rows`.
+        learned: The same for a few of the rows that each member learns from.
         holds_out: False if the rows are so few that members are judged on those they learn from.
     """
 
@@ -45,6 +47,8 @@ class MemberRows:
             self.rows = train
             self.judged = self._on_ring(torch.arange(self._arc_length or count, device=device))
         self.holds_out = validation is not None or self._arc_length > 0
+        places = torch.arange(self._arc_length, count, device=device)
+        self.learned = self._on_ring(places[:_SHOWN_TRAINING_ROWS])
 
     def batches(self, size: int) -> Iterator[Tensor]:
         """Endless draws, each one tensor so that a CUDA graph can take it; see `unpack`."""

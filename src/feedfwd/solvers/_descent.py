@@ -28,6 +28,7 @@ def descend(
     stops_early: bool,
     monitor: Monitor,
     capture: bool = False,
+    training_loss: Callable[[], float] | None = None,
 ) -> Solution:
     """Take up to `steps` steps, and leave the weights that `judge` gave the lowest loss.
 
@@ -36,6 +37,7 @@ def descend(
     Args:
         stops_early: Whether `judge` uses held-out rows, so that a rising loss ends the run.
         capture: Whether the step may be replayed as a CUDA graph; see `GraphedStep`.
+        training_loss: What to report in place of the last batch's loss, if `judge` has other units.
     """
     weights = optimizer.weights
     rate, average = weights.new_zeros(()), weights.clone()
@@ -53,6 +55,10 @@ def descend(
         weights.copy_(latest)
         return loss
 
+    def progress(step: int, last_loss: Tensor, judged: float = math.nan) -> Progress:
+        loss = last_loss.item() if training_loss is None else training_loss()
+        return Progress(step, steps, loss, judged if stops_early else math.nan)
+
     take_step: Callable[[Tensor], Tensor] = eager_step
     if capture and rate.is_cuda:
         take_step = GraphedStep(eager_step, rate.device)
@@ -67,7 +73,7 @@ def descend(
         loss = take_step(next(batches))
         done = max(step / steps, _share_of_schedule_due(monitor, seconds))
         if step % _MOST_STEPS_BETWEEN_REPORTS == 0 and done < checkpoint:
-            monitor.report(Progress(step, steps, loss.item()))
+            monitor.report(progress(step, loss))
         if done < checkpoint and monitor.stop_reason is None:
             continue
 
@@ -76,7 +82,7 @@ def descend(
         if judged < best_loss:
             best_loss, best_step = judged, step
             best_weights.copy_(average)
-        history.append(Progress(step, steps, loss.item(), judged if stops_early else math.nan))
+        history.append(progress(step, loss, judged))
         reason = monitor.report(history[-1])
         if not math.isfinite(judged):
             reason = StopReason.DIVERGED
