@@ -20,6 +20,8 @@ from feedfwd.solvers._optimizer import Optimizer
 # Multiples of the learning rate. Halving or doubling any of them moved the error by under 1%.
 _MATRIX_RATE, _CURVE_RATE, _SCALE_RATE = 2.0, 1.2, 2.0
 _JUDGED_CHUNK = 512
+# Below this squared error of probabilities, further training only makes a network overconfident.
+_FLAWLESS = 1e-5
 
 
 def fit_mlp(problem: Problem, settings: Settings, *, capture: bool = True) -> Fitted:
@@ -132,7 +134,7 @@ class _Training:
             return float(mean_loss(outputs, targets, weights))
         n_classes = outputs.shape[1]
         truth = nn.functional.one_hot(targets, n_classes).to(outputs)
-        return n_classes * float(mean_loss(outputs.softmax(1), truth, weights))
+        return max(n_classes * float(mean_loss(outputs.softmax(1), truth, weights)), _FLAWLESS)
 
 
 def _log_shares(rows: Rows, n_classes: int) -> Tensor:
