@@ -1,3 +1,4 @@
+from . import lessons as lessons
 from . import nn as nn
 from . import report as report
 from . import solvers as solvers
