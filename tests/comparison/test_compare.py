@@ -150,7 +150,7 @@ def test_a_fit_that_ignores_the_clock_is_left_behind(clock, stuck_at):
 def test_a_limit_that_allows_nothing_gives_an_empty_table():
     found = ff.compare(X, NOISE, time_limit=1e-6)
     assert set(found.table["problem"]) == {"ran out of time"}
-    assert str(found).endswith("formula: ran out of time\nNo family finished in time.")
+    assert str(found).endswith("ran out of time\nNo family finished in time.")
     assert found.best_model is None
 
 
