@@ -57,7 +57,7 @@ def main(arguments=None):
 
     def draw():
         for ax, picture in zip(panels(*pictures), pictures.values(), strict=True):
-            ax.imshow(picture.view(args.side, args.side, 3))
+            ax.imshow(picture.view(args.side, args.side, 3).numpy())
             ax.set_axis_off()
         return ax
 

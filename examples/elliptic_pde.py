@@ -108,10 +108,12 @@ def main(arguments=None):
 
     def draw():
         axes = panels("The KAN's solution", "Its error")
-        for ax, values in zip(axes, (found, found - truth), strict=True):
-            most = np.abs(values.numpy()).max()
+        for ax, values in zip(axes, (found.numpy(), (found - truth).numpy()), strict=True):
+            most = np.abs(values).max()
             look = {"extent": (-1, 1, -1, 1), "cmap": "RdBu_r", "vmin": -most, "vmax": most}
-            ax.figure.colorbar(ax.imshow(values.view(128, 128).T, origin="lower", **look))
+            ax.figure.colorbar(
+                ax.imshow(values.reshape(128, 128).T, origin="lower", aspect="auto", **look)
+            )
             ax.set(xlabel="x", ylabel="y")
         return ax
 

@@ -23,14 +23,13 @@ from feedfwd.solvers import Rows, gradient_descent, levenberg_marquardt
 _EXPLANATION = (
     "A KAN learns a curve on each edge, and its nodes only add. That suits exp(sin(pi x0) + x1^2), "
     "which is a curve of a sum of curves. A KAN and an MLP get the same 2,000 rows and the same "
-    "steps of Adam. At first the KAN spreads its work over all its edges, so that none means much "
-    "alone. A penalty then starves the edges that it can spare, pruning removes them, and what is "
-    "left is refitted on a finer grid."
+    "training: Adam, and four steps of Levenberg-Marquardt to finish. At first the KAN spreads its "
+    "work over all its edges, so that none means much alone. A penalty then starves the edges that "
+    "it can spare, pruning removes them, and what is left is refitted on a finer grid."
 )
 _TRAINING_ROWS, _TEST_ROWS = 2000, 1000
 _SPARSITY = 0.02
-_RATES = {"MLP": 0.07, "KAN": 0.1}
-_adam = partial(gradient_descent, batch_size=128)
+_adam = partial(gradient_descent, batch_size=128, learning_rate=0.08)
 _SHAPES = [("sin(pi x0)", lambda x: (torch.pi * x).sin()), ("x1^2", torch.square)]
 
 
@@ -47,8 +46,9 @@ def kan(*, seed: int = 0, hidden: int = 5) -> Lesson:
     models: dict[str, Any] = {"MLP": rival, "KAN": full}
     curves: dict[str, Any] = {}
     for name, model in models.items():
-        solution = _adam(model, train, steps=1700, learning_rate=_RATES[name], generator=generator)
+        solution = _adam(model, train, steps=1500, generator=generator)
         curves[name] = learning_curve(solution)
+        levenberg_marquardt(model, train, steps=4, damping=1e-4)
     models["Pruned KAN"] = pruned = _pruned(full, train, generator)
 
     results = pd.DataFrame(
@@ -69,7 +69,7 @@ def kan(*, seed: int = 0, hidden: int = 5) -> Lesson:
         ],
         facts={"widths": widths, "matches": matches},
         panels={
-            "Training": partial(plot_lines, curves, x="Step", y="Batch MSE", log=True),
+            "Training by Adam": partial(plot_lines, curves, x="Step", y="Batch MSE", log=True),
             "Before pruning": lambda ax: report.plot_kan(full, train.inputs, ax=ax),
             "After pruning": lambda ax: report.plot_kan(pruned, train.inputs, ax=ax),
         },
@@ -83,9 +83,7 @@ def _pruned(full: KAN, train: Rows, generator: torch.Generator) -> KAN:
     def penalty() -> torch.Tensor:
         return _SPARSITY * sparse.sparsity(train.inputs[:64])
 
-    _adam(
-        sparse, train, steps=250, learning_rate=_RATES["KAN"], penalty=penalty, generator=generator
-    )
+    _adam(sparse, train, steps=200, penalty=penalty, generator=generator)
     pruned = sparse.prune(train.inputs, threshold=0.1)
     for _ in range(2):  # the first fit moves the hidden values, and the grid must follow
         pruned.fit_grid(train.inputs, 10, margin=0.05)

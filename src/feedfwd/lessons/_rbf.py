@@ -40,7 +40,7 @@ def rbf(*, seed: int = 0, hidden: int = 20) -> Lesson:
     trained = copy.deepcopy(solved)
     least_squares(solved, train)
     gradient_descent(
-        trained, train, steps=800, batch_size=_ROWS, learning_rate=0.035, generator=generator
+        trained, train, steps=500, batch_size=_ROWS, learning_rate=0.035, generator=generator
     )
 
     models = {"Two stages": solved, "End to end": trained}
@@ -61,7 +61,7 @@ def rbf(*, seed: int = 0, hidden: int = 20) -> Lesson:
         explanation=_EXPLANATION,
         results=results,
         findings=[
-            f"One solve reaches a training error of {solve:.4f}; 800 steps reach {descent:.4f}.",
+            f"One solve reaches a training error of {solve:.4f}, and Adam {descent:.4f}.",
             f"At x={_FAR:g}, far from the data, output and bias differ by at most {gap:.1g}. "
             "Where every bump has died away, the bias is all that is left of the network.",
         ],
