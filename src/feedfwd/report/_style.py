@@ -97,8 +97,8 @@ def letters(text: str) -> int:
 
 
 def write(ax: Axes, x: float, y: float, text: str, **options: Any) -> None:
-    options = {"fontsize": 8, "color": INK, "ha": "center", "va": "center"} | options
-    ax.text(x, y, text, fontfamily=fonts(), **options)
+    look: dict[str, Any] = {"fontsize": 8, "color": INK, "ha": "center", "va": "center"}
+    ax.text(x, y, text, fontfamily=fonts(), **look | options)
 
 
 def legend(ax: Axes, handles: Sequence[Any], labels: Iterable[Any]) -> None:
