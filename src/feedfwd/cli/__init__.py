@@ -5,7 +5,7 @@ Nothing heavy is imported until a command runs, so that `--help` is quick.
 
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from io import TextIOWrapper
 
 from cyclopts import App, CycloptsError
@@ -26,7 +26,8 @@ app = App(
     result_action="return_none",
     suppress_keyboard_interrupt=False,
 )
-for position, command in enumerate([fit, predict, compare, report, formula, export, lesson]):
+_COMMANDS: list[Callable[..., None]] = [fit, predict, compare, report, formula, export, lesson]
+for position, command in enumerate(_COMMANDS):
     app.command(command, sort_key=position)
 
 
@@ -36,7 +37,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda message, *_: say(f"Warning: {message}", sys.stderr)  # type: ignore[assignment]
+            warnings.showwarning = lambda message, *_: say(f"Warning: {message}", sys.stderr)
             app(arguments, exit_on_error=False, print_error=False)
     except CycloptsError as error:
         return _failure(str(error), status=2)

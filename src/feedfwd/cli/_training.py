@@ -96,7 +96,9 @@ def read_training_rows(
     )
     frame = _usable_rows(frame, targets, columns.weight)
     unused = {*targets, *columns.ignore, columns.weight, columns.group}
-    features = list(dict.fromkeys(columns.features)) or [c for c in frame if c not in unused]
+    features = list(dict.fromkeys(columns.features)) or [
+        c for c in frame.columns if c not in unused
+    ]
     if not features:
         raise ValueError("the table must have a column to learn from besides the target")
 

@@ -39,6 +39,15 @@ from feedfwd.tables.targets import (
 _CHUNK_ROWS = 4096
 _CHUNK_CELLS = 2**19
 _HISTORY_POINTS = 100
+_SAVED_BY_ALL = (
+    "module_",
+    "encoding_",
+    "target_encoding_",
+    "classes_",
+    "stop_reason_",
+    "n_iter_",
+    "history_",
+)
 
 
 class Estimator(NotebookDisplay, BaseEstimator, ABC):
@@ -134,15 +143,14 @@ class Estimator(NotebookDisplay, BaseEstimator, ABC):
             parameters["random_state"] = None
         if "device" in parameters:
             parameters["device"] = str(self.device)
-        names = ("module_", "encoding_", "target_encoding_", "classes_", "stop_reason_")
-        names += ("n_iter_", "history_", *self._saved)
+        names = (*_SAVED_BY_ALL, *self._saved)
         fitted = {name: vars(self)[name] for name in names if name in vars(self)}
         write_model(path, type(self).__name__, {"parameters": parameters, **fitted})
 
     @classmethod
     def _restore(cls, state: dict[str, Any]) -> Self:
         model = cls(**state.pop("parameters"))
-        vars(model).update(state, stop_reason_=StopReason(state["stop_reason_"]))
+        model.__dict__.update(state, stop_reason_=StopReason(state["stop_reason_"]))
         model._set_encoding(state["encoding_"])
         return model
 

@@ -62,8 +62,9 @@ class _MLP(Estimator):
 
     def _input_scaling(self, table: Table) -> Scaling:
         # A pixel that is nearly always dark must not be blown up to the spread of the others.
-        is_array = isinstance(table, np.ndarray)
-        n_numbers = table.shape[1] if is_array else sum(t.kind in "iuf" for t in table.dtypes)
+        n_numbers = table.shape[1]
+        if isinstance(table, pd.DataFrame):
+            n_numbers = sum(dtype.kind in "biuf" for dtype in table.dtypes)
         return "range" if n_numbers > WIDE else "robust"
 
     def _fit_problem(self, problem: Problem) -> Fitted:
@@ -111,8 +112,7 @@ class _MLP(Estimator):
             ensemble,
             problem,
             self._moments,
-            learning_rate=self.learning_rate
-            * (1 if self._began_as_stream else _FITTED_RATE),
+            learning_rate=self.learning_rate * (1 if self._began_as_stream else _FITTED_RATE),
             steps_before=self.n_iter_,
         )
         self._set_fitted(fitted)

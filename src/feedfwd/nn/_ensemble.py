@@ -85,9 +85,9 @@ class MLPEnsemble(Storable):
         `masks` multiply the hidden layers' activations, for dropout.
         """
         # A list's own iterator looks parameters up by name, which costs more than one row's layer.
-        *layers, (last_weight, last_bias) = zip(
-            self.weights._parameters.values(), self.biases._parameters.values(), strict=True
-        )
+        weights: Any = self.weights._parameters.values()
+        biases: Any = self.biases._parameters.values()
+        *layers, (last_weight, last_bias) = zip(weights, biases, strict=True)
         values = features
         for layer, (weight, bias) in enumerate(layers):
             active = nn.functional.silu(torch.baddbmm(bias, values, weight))

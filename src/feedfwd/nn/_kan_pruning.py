@@ -101,7 +101,7 @@ def prune(
     for layer, after, values, edges in reversed([*zip(layers, nodes, inputs, kept, strict=True)]):
         outputs = used[after.owners]
         edges &= outputs
-        layer.bias += _edge_means(layer, values).where(~edges, 0).sum(0)
+        layer.bias.add_(_edge_means(layer, values).where(~edges, 0).sum(0))
         layer.remove_edges(~edges)
         smaller_nodes.insert(0, Nodes(int(used[: after.sums].sum()), int(used[after.sums :].sum())))
         used = edges.any(1)

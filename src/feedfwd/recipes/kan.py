@@ -15,10 +15,8 @@ from feedfwd.solvers import Rows, Solution, StopReason
 
 # One start for each entry, from simple to rich; a pair is (sums, products). A narrow network
 # is exact when it matches the function, but often starts badly, so it is listed again.
-SHAPES: tuple[Hidden, ...] = (
-    *[(), (1,), (1,), (1,), (2,), ((0, 1),)],
-    *[(5,), (4, 2), ((2, 2),), (10,)],
-)
+SHAPES: tuple[Hidden, ...]
+SHAPES = ((), (1,), (1,), (1,), (2,), ((0, 1),), (5,), (4, 2), ((2, 2),), (10,))
 # About one start in four finds a narrow deep network's best fit; all of 30 fail once in 5,000.
 _STARTS = 30
 # More rows than these hardly change which network is chosen.

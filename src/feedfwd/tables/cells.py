@@ -4,14 +4,13 @@ Errors name a row by its label in the column's index.
 """
 
 from collections.abc import Hashable
-from numbers import Real
 from typing import NoReturn
 
 import numpy as np
 import pandas as pd
 from pandas.api import types
 
-_TRUTH_VALUES = {"true": "1", "false": "0", "": None}
+_TRUTH_VALUES = {"true": "1", "false": "0"}
 
 
 def numbers(cells: pd.Series) -> np.ndarray:
@@ -54,8 +53,8 @@ def categories(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
 
 def category_name(value: object) -> str:
     """One spelling for "1", 1 and 1.0, which is what 1 becomes beside a gap."""
-    if isinstance(value, Real) and not types.is_bool(value) and value % 1 == 0:
-        return str(int(value // 1))
+    if isinstance(value, float | np.floating) and value.is_integer():
+        return str(int(value))
     return str(value).strip()
 
 
