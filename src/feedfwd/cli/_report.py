@@ -8,7 +8,7 @@ from cyclopts import Parameter
 
 from feedfwd.cli._outputs import check_output
 from feedfwd.cli._reading import ReadOptions, describe, read_for_model, say
-from feedfwd.cli._training import TablePath, _usable_rows
+from feedfwd.cli._training import TablePath, usable_rows
 
 
 def report(
@@ -47,7 +47,7 @@ def report(
     read = read_for_model(table, reading, estimator, needed=targets)
     describe(read, sys.stdout)
     # An error about a row then gives its number in the file.
-    frame = _usable_rows(read.frame.set_axis(read.rows), targets, None)
+    frame = usable_rows(read.frame.set_axis(read.rows), targets, None)
     try:
         outcome = Outcome.of(estimator, frame[estimator.encoding_.names], frame[targets])
     except ValueError as error:

@@ -94,7 +94,7 @@ def read_training_rows(
         needed=needed,
         only=list(dict.fromkeys(needed)) if columns.features else None,
     )
-    frame = _usable_rows(frame, targets, columns.weight)
+    frame = usable_rows(frame, targets, columns.weight)
     unused = {*targets, *columns.ignore, columns.weight, columns.group}
     features = list(dict.fromkeys(columns.features)) or [
         c for c in frame.columns if c not in unused
@@ -118,7 +118,7 @@ def read_training_rows(
     return TrainingRows(X, y, classifies, weights, groups, times)
 
 
-def _usable_rows(frame: "pd.DataFrame", targets: list[str], weight: str | None) -> "pd.DataFrame":
+def usable_rows(frame: "pd.DataFrame", targets: list[str], weight: str | None) -> "pd.DataFrame":
     from feedfwd.tables import cells
 
     unlabelled = frame[targets].isna().any(axis=1)
