@@ -139,3 +139,24 @@ def test_class_weights_move_a_stream(class_weight):
         for each in (None, class_weight)
     )
     assert weighted.predict(X[y]).mean() > plain.predict(X[y]).mean() + 0.3
+
+
+def test_a_threshold_also_learns_from_narrow_wins_but_counts_only_mistakes():
+    rng = np.random.default_rng(0)
+    X = rng.choice([-1.0, 1.0], (200, 5))
+    y = np.where(rng.random(200) < 0.9, X[:, 0], -X[:, 0]).astype(int)
+    weights, mistakes = np.zeros(6), 0
+    for row, sign in zip(np.column_stack([X, np.ones(200)]), y, strict=True):
+        lead = sign * weights @ row
+        mistakes += lead <= 0
+        weights += (lead <= 12) * sign * row
+
+    model = PerceptronClassifier(threshold=12, average=False, shuffle=False, scale=False)
+    model.partial_fit(X[:90], y[:90]).partial_fit(X[90:], y[90:])
+    assert [*model.coef_[0], *model.intercept_] == weights.tolist()
+    assert model.n_mistakes_ == mistakes
+    with pytest.raises(ValueError, match="needs two classes, got 3"):
+        model.partial_fit(X[:1], [7])
+    assert model.classes_.tolist() == [-1, 1]
+    with pytest.raises(ValueError, match="from zero up"):
+        PerceptronClassifier(threshold=-1).fit(X, y)

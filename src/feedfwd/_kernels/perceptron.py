@@ -199,7 +199,7 @@ def learn(
     """
     size = len(order) if len(order) else len(labels)
     done, mistakes, mistaken_weight, run = np.int64(0), 0, 0.0, 0  # no literal: compiles once
-    least_lead = counters[LEAST_LEAD] if len(scores) > 1 else 0.0
+    least_lead = counters[LEAST_LEAD]
     while done < size:
         row = order[done] if len(order) else done
         _fetch_ahead(values, indices, indptr, labels, order, done, w)

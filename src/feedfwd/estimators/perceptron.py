@@ -2,6 +2,7 @@
 
 import copy
 import math
+from numbers import Real
 from typing import Any, Self
 
 import numpy as np
@@ -38,6 +39,8 @@ class PerceptronClassifier(FittedPerceptron):
         average: Predict with the average of the weights after every row, which generalises better
             than the last ones.
         pocket: Keep whichever weights made the fewest mistakes on all rows.
+        threshold: With two classes, also learn from a right answer whose score is no further from
+            zero than this. It steadies the last weights on a noisy stream.
         max_iter: The most epochs. By default, as many as may still separate the rows.
         shuffle: Visit the rows of each epoch, or of each batch, in a new order.
         scale: Learn as if numbers were standardised. False takes them as given.
@@ -70,6 +73,7 @@ class PerceptronClassifier(FittedPerceptron):
         *,
         average: bool = True,
         pocket: bool = False,
+        threshold: float = 0.0,
         max_iter: int | None = None,
         shuffle: bool = True,
         scale: bool = True,
@@ -79,6 +83,7 @@ class PerceptronClassifier(FittedPerceptron):
     ) -> None:
         self.average = average
         self.pocket = pocket
+        self.threshold = threshold
         self.max_iter = max_iter
         self.shuffle = shuffle
         self.scale = scale
@@ -183,6 +188,7 @@ class PerceptronClassifier(FittedPerceptron):
             inputs = self._extend_columns(data)
         totals = self._class_totals
         if earlier is not None and len(earlier) < len(self.classes_):
+            self._check_threshold()
             places = class_indices(pd.Series(earlier), self.classes_)
             self._state = self._state.with_classes(places, len(self.classes_))
             totals = np.bincount(places, totals, len(self.classes_))
@@ -219,11 +225,18 @@ class PerceptronClassifier(FittedPerceptron):
         each = np.arange(len(labels))
         return options.class_weights(class_weight, self.classes_, each, self._class_totals)
 
+    def _check_threshold(self) -> None:
+        if not (isinstance(self.threshold, Real) and 0 <= float(self.threshold) < math.inf):
+            raise ValueError(f"threshold must be a number from zero up, got {self.threshold!r}")
+        if self.threshold and len(self.classes_) > 2:
+            raise ValueError(f"a threshold needs two classes, got {len(self.classes_)}")
+
     def _start(self, data: Any) -> Inputs:
         """Set up a fresh rule for `classes_` and the columns of `data`, and return its rows."""
         for name in ("average", "pocket", "shuffle", "scale"):
             if not isinstance(getattr(self, name), bool | np.bool_):
                 raise ValueError(f"{name} must be True or False, got {getattr(self, name)!r}")
+        self._check_threshold()
         columns, inputs = first_rows(data)
         self._set_columns(columns)
         self._state = PerceptronState.zeros(
@@ -232,6 +245,7 @@ class PerceptronClassifier(FittedPerceptron):
             average=self.average,
             n_scaled=columns.n_continuous if self.scale else 0,
         )
+        self._state.least_lead = self.threshold
         self._class_totals = np.zeros(len(self.classes_))
         self._seed = options.generator_from(self.random_state).initial_seed() % 2**32
         self.n_rows_seen_ = self.n_mistakes_ = 0

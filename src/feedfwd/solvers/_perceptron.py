@@ -103,8 +103,8 @@ def run_epochs(
             _, count, weight, _ = state.learn(train, order)
         mistakes.append(count)
         epoch = len(mistakes)
-        # With two classes, an epoch without a mistake changed nothing and so checked every row.
-        converged = count == 0 and (len(state.weights) == 1 or not train.error_rate(state.weights))
+        # If only mistakes update, an epoch without one changed nothing and so checked every row.
+        converged = count == 0 and not (state.least_lead and train.error_rate(state.weights))
         if converged:
             _average_until_separating(state, train)
         takes_stock = floor > 0 and epoch % _PATIENCE == 0

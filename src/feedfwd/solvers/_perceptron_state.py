@@ -37,8 +37,8 @@ class PerceptronState:
             share one output, which is the second's lead over the first.
         lags: Such that the average over `clock` rows is `weights - lags / clock`. It has no rows
             if the rule does not average.
-        counters: That clock; the total weight of the updates; for three or more classes, the lead
-            that a row needs to be left alone, and the number of updates that it is the mean of.
+        counters: That clock; the total weight of the updates; `least_lead`; and, for three or more
+            classes, the number of updates that it is the mean of.
     """
 
     weights: np.ndarray
@@ -94,6 +94,15 @@ class PerceptronState:
     @clock.setter
     def clock(self, rows: float) -> None:
         self.counters[0] = rows
+
+    @property
+    def least_lead(self) -> float:
+        """What a row's lead must pass for it to cause no update. Fixed if there are two classes."""
+        return self.counters[2]
+
+    @least_lead.setter
+    def least_lead(self, lead: float) -> None:
+        self.counters[2] = lead
 
     @property
     def largest_margin(self) -> float:
