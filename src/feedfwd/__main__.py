@@ -1,8 +1,6 @@
 """`python -m feedfwd`."""
 
-import sys
-
-from feedfwd.cli import main
+from feedfwd.cli import run
 
 if __name__ == "__main__":
-    sys.exit(main())
+    run()

@@ -3,10 +3,13 @@
 Nothing heavy is imported until a command runs, so that `--help` is quick.
 """
 
+import os
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Sequence
 from io import TextIOWrapper
+from typing import NoReturn
 
 from cyclopts import App, CycloptsError
 
@@ -52,6 +55,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except (ImportError, ValueError) as error:
         return _failure(str(error))
     return 0
+
+
+def run() -> NoReturn:
+    """`main` as a program."""
+    status = main()
+    # Python would wait for a fit that `compare` gave up on, and numba cannot be interrupted.
+    if any(thread.name.startswith("feedfwd-compare") for thread in threading.enumerate()):
+        sys.stdout.flush()
+        os._exit(status)
+    sys.exit(status)
 
 
 def _failure(message: str, *, status: int = 1) -> int:

@@ -161,6 +161,8 @@ def _fit_sparse(
     asked = int(settings.centers or 1)
     count = _affordable(int(settings.centers or _AUTO_CENTERS), asked, problem, settings)
     shapes = search.run(points.sample(_SEARCH_ROWS, generator), _kernels(settings))
+    if settings.centers is None and monitor.stop_reason is not None:
+        count = min(count, _FEW_CENTERS)  # the solve cannot be cut short, so make it a quick one
     sample = points.sample(max(_PLACING_ROWS, 4 * count), generator)
     distinct = sample.merged()
     centers = place_centers(distinct, count, settings.placement, shapes[0], generator)
