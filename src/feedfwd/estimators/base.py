@@ -221,7 +221,7 @@ class Estimator(NotebookDisplay, BaseEstimator, ABC):
 
         def mapped(part: Table, first_row: int) -> Tensor:
             rows = self.encoding_.read(part, first_row)
-            return function(self._encoder(torch.from_numpy(rows)))
+            return function(self._encoder.forward(torch.from_numpy(rows)))
 
         with torch.inference_mode(not for_training):
             if len(table) <= size:
@@ -235,8 +235,8 @@ class Estimator(NotebookDisplay, BaseEstimator, ABC):
 
     def _outputs(self, X: Any) -> np.ndarray:
         """Values or probabilities: (rows, outputs), float64."""
-        outputs = self._map_inputs(X, lambda inputs: self._decoder(self.module_(inputs))).numpy()
-        if not np.isfinite(outputs).all():
+        outputs = self._map_inputs(X, lambda x: self._decoder.forward(self.module_(x))).numpy()
+        if np.count_nonzero(np.isfinite(outputs)) < outputs.size:
             position = np.isfinite(outputs).all(1).argmin()
             row = X.index[position] if isinstance(X, pd.DataFrame) else position
             raise ValueError(f"row {row} has no finite prediction: {self._why_not_finite}")

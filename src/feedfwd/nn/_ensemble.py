@@ -77,12 +77,14 @@ class MLPEnsemble(Storable):
         if n_curved:
             values = interpolate(curves, *locate(x.T[:n_curved], self.knots))
             features = torch.cat([features, values.flatten(1, 2).mT], 2)
-        return self.member_outputs(features).mean(0)
+        return self.member_outputs(features, share=1 / members).sum(0)  # quicker than `mean`
 
-    def member_outputs(self, features: Tensor, masks: Sequence[Tensor] = ()) -> Tensor:
+    def member_outputs(
+        self, features: Tensor, masks: Sequence[Tensor] = (), *, share: float = 1.0
+    ) -> Tensor:
         """From (members, rows, features) to (members, rows, out_features).
 
-        `masks` multiply the hidden layers' activations, for dropout.
+        `masks` multiply the hidden layers' activations, for dropout, and `share` the result.
         """
         # A list's own iterator looks parameters up by name, which costs more than one row's layer.
         weights: Any = self.weights._parameters.values()
@@ -94,7 +96,7 @@ class MLPEnsemble(Storable):
             if masks:
                 active = active * masks[layer]
             values = values + active if layer and values.shape == active.shape else active
-        return torch.baddbmm(last_bias, values, last_weight)
+        return torch.baddbmm(last_bias, values, last_weight, beta=share, alpha=share)
 
     def config(self) -> dict[str, Any]:
         members, curves, n_curved, n_knots = self.curves.shape

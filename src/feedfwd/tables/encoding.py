@@ -105,7 +105,7 @@ class Encoding(Record, frozen=True, kw_only=True, dict=True):
         """The numeric rows of a table that `select` gave. Errors count from `first_row`."""
         if self.all_numbers and isinstance(table, np.ndarray):
             rows = table.astype(np.float64, order="C")
-            if not np.isinf(rows).any():  # else the general route names the cell
+            if not np.count_nonzero(np.isinf(rows)):  # else the general route names the cell
                 return rows
         if isinstance(table, np.ndarray):
             table = pd.DataFrame(table, index=range(first_row, first_row + len(table)), copy=False)

@@ -88,15 +88,20 @@ class Encoder(nn.Module):
         self.dtype = dtype
         self._selects = sources != list(range(len(columns)))
         self._wraps = any(feature.period for feature in continuous)
+        # A gap filled with its column's centre becomes zero, which takes one operation less.
+        self._fills_first = self._wraps or any(f.fill != f.center for f in continuous)
         self._indicates = bool(indicators)
 
     def forward(self, rows: Tensor) -> Tensor:
         values = rows[..., self.source] if self._selects else rows
-        values = torch.where(values.isnan(), self.fill, values)
+        if self._fills_first:
+            values = torch.where(values.isnan(), self.fill, values)
         if self._wraps:
             cyclic = self.period > 0
             values = torch.where(cyclic, values % self.period.where(cyclic, 1), values)
         inputs = ((values - self.center) * self.gain).to(self.dtype)
+        if not self._fills_first:
+            inputs = inputs.nan_to_num(0.0, math.inf, -math.inf)
         if not self._indicates:
             return inputs
         # NaN equals nothing, so infinity, which no row may hold, stands in for a gap.
