@@ -19,6 +19,7 @@ _EXPLANATION = (
     "a second try."
 )
 _STARTS = 20
+_MOST_LISTED_UNITS = 6
 _X, _Y = GATE_INPUTS, GATES["XOR"]
 
 
@@ -43,7 +44,7 @@ def xor(*, seed: int = 0, hidden: int = 2) -> Lesson:
         f"With hidden={hidden}, {results['stalled'].iloc[0]} of {_STARTS} starts stall; with "
         f"hidden={2 * hidden}, {results['stalled'].iloc[1]}."
     ]
-    if _solves(shown):
+    if _solves(shown) and points.shape[1] <= _MOST_LISTED_UNITS:
         moves = [
             f"({a}, {b}) to ({', '.join(f'{value:.2f}' for value in point)})"
             for (a, b), point in zip(_X.to_numpy(), points, strict=True)
