@@ -56,6 +56,7 @@ PROBLEMS = {
         boundary_weight=300,
     ),
 }
+SOLVED = 1e-5
 
 
 def square(side):
@@ -80,7 +81,7 @@ def errors(found, truth):
 
 
 def main(arguments=None):
-    args = options(__doc__, arguments, problem=list(PROBLEMS), side=0, steps=40)
+    args = options(__doc__, arguments, problem=list(PROBLEMS), side=0, steps=40, starts=10)
     problem = PROBLEMS[args.problem]
     side = args.side or problem.side
 
@@ -95,13 +96,16 @@ def main(arguments=None):
     points = sin(1.2 * square(side))
     points /= points.max()
     terms = [(equation, points), (boundary, points[square(side).abs().amax(1) == 1])]
-    # Second derivatives need smooth splines, and hidden values that stay on their grids.
-    generator = torch.Generator().manual_seed(args.seed)
-    kan = ff.nn.KAN(problem.widths, problem.grid, order=7, grid_range=(-3, 3), generator=generator)
-    kan.double().layers[0].fit_grid(points)
-    start = time.perf_counter()
-    ff.solvers.minimize_residuals(kan, terms, steps=args.steps)
-    print(f"Solved in {time.perf_counter() - start:.1f} s")
+    generator, start = torch.Generator().manual_seed(args.seed), time.perf_counter()
+    for _ in range(args.starts):  # a start may stall, which its residual shows
+        # Second derivatives need smooth splines, and hidden values that stay on their grids.
+        settings = {"order": 7, "grid_range": (-3, 3), "generator": generator}
+        kan = ff.nn.KAN(problem.widths, problem.grid, **settings).double()
+        kan.layers[0].fit_grid(points)
+        residual = ff.solvers.minimize_residuals(kan, terms, steps=args.steps).loss
+        print(f"Mean squared residual {residual:.1e} after {time.perf_counter() - start:.1f} s")
+        if residual < SOLVED:
+            break
 
     test = square(128)
     found, truth = kan(test).detach()[:, 0], problem.solution(*test.T)

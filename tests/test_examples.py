@@ -47,7 +47,7 @@ def test_each_stated_solution_solves_its_equation(example, name):
 
 
 def test_elliptic_pde(example):
-    results = example("elliptic_pde", problem="poisson", side=12, steps=3)
+    results = example("elliptic_pde", problem="poisson", side=12, steps=3, starts=1)
     assert results.loc["KAN", "relative L2 error"] < 0.5
 
 

@@ -54,7 +54,7 @@ def kan(*, seed: int = 0, hidden: int = 5) -> Lesson:
     results = pd.DataFrame(
         {"parameters": size(model), "test MSE": mse(model, test)} for model in models.values()
     ).set_axis(list(models))
-    sizes, errors = (results.loc["MLP"] / results.loc["KAN"]).tolist()
+    sizes, errors = (column["MLP"] / column["KAN"] for _, column in results.items())
     matches = _matches(pruned, train.inputs)
     widths = pruned.config()["widths"]
     return Lesson(
