@@ -1,7 +1,7 @@
 """One KAN layer on a CUDA card, forward plus backward, beside inkan and a compiled Gaussian layer.
 
     pip install inkan
-    FEEDFWD_TRITON=1 python benchmarks/kan_layer_gpu.py
+    python benchmarks/kan_layer_gpu.py
 
 Compiling the peers takes far longer than timing them, so several processes compile their share of
 the cases at once, wait for each other, and then take turns on the card. It needs 60 GB of memory.

@@ -16,11 +16,6 @@ NARROW, WIDE = (37, 19, 21, 4), (9001, 131, 517, 6)
 TOLERANCE = {torch.float32: 5e-5, torch.bfloat16: 6e-3, torch.float16: 1e-3}
 
 
-@pytest.fixture(autouse=True)
-def use_triton(monkeypatch):
-    monkeypatch.setattr(kan, "USE_TRITON", True)
-
-
 def make(rows, inputs, outputs, grid, dtype=torch.float32, **options):
     """A layer with a grid of its own for each input, and inputs partly outside it."""
     generator = torch.Generator().manual_seed(0)

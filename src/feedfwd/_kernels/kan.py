@@ -3,7 +3,6 @@
 The choice rests only on the arguments and on torch's state, so the same call gives the same bits.
 """
 
-import os
 from collections.abc import Callable
 from functools import cache
 from importlib import import_module
@@ -24,8 +23,6 @@ _SMALL_PREDICTION = 100_000
 _MAX_BASES = 2**20
 # The first whose `dot` splits float32 into bfloat16; it comes with torch 2.10.
 _MIN_TRITON = (3, 6)
-# Off unless asked for, until the kernels have passed their tests on a card.
-USE_TRITON = os.environ.get("FEEDFWD_TRITON") == "1"
 _AUTOCAST_TYPES = (torch.float32, torch.bfloat16, torch.float16)
 _ORDINARY_TYPES = {Tensor, torch.nn.Parameter}
 
@@ -72,7 +69,8 @@ def _is_transformed(*tensors: Tensor) -> bool:
     if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
         return True
     if torch.compiler.is_compiling():
-        return torch.compiler.is_exporting()
+        # In torch 2.11, `is_exporting()` is True under torch.compile too.
+        return torch.compiler._is_exporting_flag
     return (
         torch._C._is_tracing()
         or torch._C._len_torch_dispatch_stack() > 0
@@ -111,7 +109,7 @@ def _has_kernel(x: Tensor, coefficients: Tensor, order: int, basis: Basis) -> bo
         smooth = basis == "gaussian" or order > 1
         # The kernels count rows and packed weights in 32 bits.
         small = x.numel() < 2**30 * x.shape[-1] and coefficients.numel() < 2**28
-        if not (USE_TRITON and smooth and small and dtype in _AUTOCAST_TYPES):
+        if not (smooth and small and dtype in _AUTOCAST_TYPES):
             return False
         if torch.compiler.is_compiling():  # which needs Triton itself
             return _has_bfloat16_cores(x.device)
@@ -174,7 +172,10 @@ def _backward(
 
 
 def _triton_module(x: Tensor, coefficients: Tensor) -> ModuleType:
-    wide = coefficients.shape[2] >= 512 and x.shape[0] >= 2048
+    _, n_basis, n_outputs = coefficients.shape
+    # The wide kernels launch many times, which pays only where each basis costs much.
+    is_light = coefficients.dtype != torch.float32 and n_basis <= 12
+    wide = n_outputs >= 512 and x.shape[0] >= (8192 if is_light else 2048)
     return _module("kan_triton_wide" if wide else "kan_triton_fused")
 
 

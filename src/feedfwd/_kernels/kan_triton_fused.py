@@ -31,6 +31,11 @@ _PRECISION = tl.constexpr("bf16x3")
 _MIN_STEPS = 128
 # Programs that fill an H100: four for each multiprocessor.
 _FULL_CARD = 528
+# For 4-byte and 2-byte weights: a tile's rows, outputs and inputs, and its warps. The fastest on an
+# H200 of those that fit the 99 KB of shared memory that smaller cards have.
+_FORWARD_TILES = {4: (64, 128, 32, 4), 2: (64, 256, 32, 4)}
+_WEIGHT_TILES = {4: (32, 128, 64, 4), 2: (32, 256, 64, 4)}
+_INPUT_TILES = {4: (64, 64, 32, 4), 2: (64, 128, 32, 4)}
 
 
 def forward(
@@ -45,7 +50,7 @@ def forward(
 ) -> Tensor:
     """`functional.kan.kan`, for a matrix `x` and contiguous tensors."""
     n_rows, (n_inputs, n_basis, n_outputs) = x.shape[0], coefficients.shape
-    rows, outputs, inputs = 64, 64 if n_outputs <= 64 else 128, 32
+    rows, outputs, inputs, warps = _tile(_FORWARD_TILES, coefficients)
     programs = blocks(n_rows, rows), blocks(n_outputs, outputs)
     parts, share = _split(n_inputs, inputs * blocks(_MIN_STEPS, n_basis), programs)
     y = _partial_sums(bias, parts, n_rows, n_outputs)
@@ -55,6 +60,7 @@ def forward(
         (x, coefficients, silu_weight, bias, low, high, y),
         (n_rows, n_inputs, n_outputs, n_basis, share),
         (rows, outputs, inputs, order, kind == "gaussian"),
+        warps,
     )
     return y if parts == 1 else y.sum(0, dtype=y.dtype)  # autocast would widen it
 
@@ -75,7 +81,7 @@ def backward(
     n_rows, (n_inputs, n_basis, n_outputs) = x.shape[0], coefficients.shape
     sizes, bases = (n_rows, n_inputs, n_outputs, n_basis), (order, kind == "gaussian")
     if for_weights:
-        rows, outputs, inputs = 32, 64 if n_outputs <= 64 else 128, 64
+        rows, outputs, inputs, warps = _tile(_WEIGHT_TILES, coefficients)
         programs = blocks(n_inputs, inputs) * (n_basis + 1) + 1, blocks(n_outputs, outputs)
         parts, share = _split(n_rows, rows * _MIN_STEPS, programs)
         shapes = (n_inputs, n_basis, n_outputs), (n_inputs, n_outputs), (n_outputs,)
@@ -87,6 +93,7 @@ def backward(
             tensors,
             (*sizes, share),
             (rows, outputs, inputs, *bases),
+            warps,
         )
         found = found if parts == 1 else [t.sum(0, dtype=t.dtype) for t in found]
     else:
@@ -94,7 +101,7 @@ def backward(
     if not for_x:
         return [x.new_empty(0, 0), *found]
     dx = torch.empty_like(x)
-    rows, outputs, inputs = 64, 64, 32
+    rows, outputs, inputs, warps = _tile(_INPUT_TILES, coefficients)
     tensors = dy, x, coefficients, silu_weight, low, high, dx
     launch(
         _input_gradient,
@@ -102,8 +109,14 @@ def backward(
         tensors,
         sizes,
         (rows, outputs, inputs, *bases),
+        warps,
     )
     return [dx, *found]
+
+
+def _tile(tiles: dict[int, tuple[int, int, int, int]], coefficients: Tensor) -> tuple[int, ...]:
+    rows, outputs, inputs, warps = tiles[coefficients.dtype.itemsize]
+    return rows, 64 if coefficients.shape[2] <= 64 else outputs, inputs, warps
 
 
 def _split(length: int, step: int, programs: tuple[int, int]) -> tuple[int, int]:

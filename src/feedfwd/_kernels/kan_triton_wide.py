@@ -94,8 +94,8 @@ def backward(
 
 
 def _slices(*matrices: Tensor) -> Iterator[tuple[Tensor, ...]]:
-    """Eighths of the rows, to bound memory, but tall enough for cuBLAS to fill the card."""
-    height = min(max(blocks(matrices[0].shape[0], 8), 512), 8192)
+    """Eighths of the rows, to bound memory, but tall enough to be worth their launches."""
+    height = min(max(blocks(matrices[0].shape[0], 8), 1024), 8192)
     return zip(*(matrix.split(height) for matrix in matrices), strict=True)
 
 
