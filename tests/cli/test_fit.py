@@ -84,8 +84,8 @@ def test_rows_without_a_target_are_counted(run, table):
     [
         ("-t knid", "the nearest name is 'kind'"),
         ("-t y --features y", "no other role"),
-        ("-t y --weight x", "a weight of zero or more"),
-        ("-t kind --task regression", "must hold numbers"),
+        ("-t y --weight x", "t.csv: column 'x' must hold a weight of zero or more"),
+        ("-t kind --task regression", "t.csv: column 'kind' must hold numbers, but row 2"),
         ("-t y --time kind", "dates or numbers"),
         ("-t y --time day --group patient", "not by both"),
         ("-t y --output t.csv", "must not replace an input"),

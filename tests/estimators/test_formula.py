@@ -1,4 +1,3 @@
-import threading
 from types import SimpleNamespace
 
 import joblib
@@ -182,17 +181,13 @@ def test_workers_do_not_change_the_result():
     assert_array_equal(spread.predict(X), fit(X, y, max_iter=3).predict(X))
 
 
-def test_overlapping_fits_leave_the_thread_counts_as_they_were():
-    X, started, finished = table(), threading.Event(), threading.Event()
+def test_thread_counts_stay_as_they_are_during_a_fit():
+    X, seen = table(), []
     with threadpool_limits(2, user_api="blas"):
         before = threadpool_info()
-        second = threading.Thread(
-            target=lambda: fit(X, X.a, callback=lambda _: started.set() or finished.wait())
-        )
-        fit(X, X.a, callback=lambda _: second.start() or started.wait())
-        finished.set()
-        second.join()
-        assert threadpool_info() == before
+        fit(X, X.a, callback=lambda _: seen.append(threadpool_info()))
+    assert seen
+    assert all(library in libraries for library in before for libraries in seen)
 
 
 @pytest.fixture(scope="module")

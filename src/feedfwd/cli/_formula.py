@@ -52,11 +52,15 @@ def formula(
         raise ValueError("a formula predicts numbers, but --task is classification")
     rows = read_training_rows(table, columns, reading, task="regression")
 
+    from threadpoolctl import threadpool_limits
+
     from feedfwd.estimators.formula import FormulaRegressor, NoShortFormulaWarning
 
     model = FormulaRegressor(time_limit=time_limit, random_state=seed)
     start = time.perf_counter()
     with (
+        # The products are small, and a second thread only spins: 5.6 s with it, 2.9 s without.
+        threadpool_limits(1, user_api="blas"),
         deferred_interrupt() as interrupted,
         progress_bar("Searching", interrupted) as callback,
         warnings.catch_warnings(action="ignore", category=NoShortFormulaWarning),  # said below

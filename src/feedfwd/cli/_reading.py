@@ -89,13 +89,14 @@ def read_and_describe(
 
     Columns in `needed` must be there; if `only` is given, the others are left out unread. Both
     come back under the names given here, even if the file has them in another letter case.
+    The index holds each row's number in the file, for errors.
     """
     from feedfwd.tables.reading import Request, read
 
     chosen = _options(options, categorical=categorical, ignore=ignore)
     reading = read(path, chosen, Request(needed=needed, only=only))
     describe(reading, sys.stdout)
-    return reading.frame
+    return reading.frame.set_axis(reading.rows)
 
 
 def read_for_model(

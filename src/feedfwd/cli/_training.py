@@ -78,8 +78,6 @@ def read_training_rows(
     table: Path, columns: ColumnOptions, reading: ReadOptions | None, *, task: Task | None = None
 ) -> TrainingRows:
     """Read the table, and say what will be learned. `task` replaces the guess, not the flag."""
-    from feedfwd.tables.targets import holds_classes
-
     targets = list(dict.fromkeys(columns.target))
     roles = [name for name in (columns.weight, columns.group, columns.time) if name is not None]
     for name in targets:
@@ -94,7 +92,18 @@ def read_training_rows(
         needed=needed,
         only=list(dict.fromkeys(needed)) if columns.features else None,
     )
-    frame = usable_rows(frame, targets, columns.weight)
+    try:
+        return _assign_roles(usable_rows(frame, targets, columns.weight), targets, columns, task)
+    except ValueError as error:
+        raise ValueError(f"{table}: {error}") from error
+
+
+def _assign_roles(
+    frame: "pd.DataFrame", targets: list[str], columns: ColumnOptions, task: Task | None
+) -> TrainingRows:
+    from feedfwd.tables import cells
+    from feedfwd.tables.targets import holds_classes
+
     unused = {*targets, *columns.ignore, columns.weight, columns.group}
     features = list(dict.fromkeys(columns.features)) or [
         c for c in frame.columns if c not in unused
@@ -104,6 +113,11 @@ def read_training_rows(
 
     task = columns.task or task
     classifies = task == "classification" if task else holds_classes(frame[targets])
+    for name in targets:
+        if not classifies:
+            cells.numbers(frame[name])  # names the first cell that is not one
+        elif frame[name].nunique() < 2:
+            raise ValueError(f"column {name!r} must hold at least two classes, got one class")
     y = frame[targets] if targets[1:] else frame[targets[0]]
     if classifies and y.ndim == 1 and y.dtype.kind == "f" and (y % 1 == 0).all():
         y = y.astype("int64")  # gaps had made 1 into 1.0

@@ -11,7 +11,6 @@ import torch
 
 from feedfwd.recipes.problem import Problem
 from feedfwd.solvers import Monitor, Solution, StopReason
-from feedfwd.symbolic.blas import one_blas_thread
 from feedfwd.symbolic.edges import Edge, read_kan
 from feedfwd.symbolic.fitting import (
     DEAD_END,
@@ -59,7 +58,6 @@ class Discovery(NamedTuple):
     constant_error: float
 
 
-@one_blas_thread()
 @np.errstate(all="ignore")
 def discover(problem: Problem, *, rounds: int) -> tuple[Discovery, Solution]:
     """Search for at most so many rounds. `problem` has float64 rows in the user's units."""
@@ -95,7 +93,6 @@ def discover(problem: Problem, *, rounds: int) -> tuple[Discovery, Solution]:
     return _finish(found, problem, split, network, is_settled=search.is_settled), solution
 
 
-@one_blas_thread()
 @np.errstate(all="ignore")
 def distil(problem: Problem, network: Network, fixed: Mapping[Edge, str]) -> Discovery:
     """The formulas in a fitted KAN alone, with its `fixed` edges read as the named functions."""
