@@ -47,7 +47,7 @@ def compare(
     if not 0 < time_limit < math.inf:
         raise ValueError(f"the time limit must be a positive number, got {time_limit}")
     if output is not None:
-        check_output(output, ["/dev/stdin" if table == Path("-") else table])
+        check_output(output, [table])
     rows = read_training_rows(table, columns, reading)
 
     from feedfwd.comparison import run

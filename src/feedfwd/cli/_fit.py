@@ -62,7 +62,7 @@ def fit(
     score
         Whether to run the second fit.
     """
-    check_output(output, ["/dev/stdin" if table == Path("-") else table])
+    check_output(output, [table])
     rows = read_training_rows(table, columns, reading, task=_ONLY_TASK.get(model))
 
     from sklearn.base import clone

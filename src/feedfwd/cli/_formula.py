@@ -47,7 +47,7 @@ def formula(
         The seed of the search.
     """
     if output is not None:
-        check_output(output, ["/dev/stdin" if table == Path("-") else table])
+        check_output(output, [table])
     if columns.task == "classification":
         raise ValueError("a formula predicts numbers, but --task is classification")
     rows = read_training_rows(table, columns, reading, task="regression")

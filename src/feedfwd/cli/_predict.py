@@ -9,6 +9,7 @@ from cyclopts import Parameter
 
 from feedfwd.cli._outputs import check_output
 from feedfwd.cli._reading import ReadOptions, counted, describe, read_for_model, say
+from feedfwd.cli._training import TablePath
 
 if TYPE_CHECKING:
     import numpy as np
@@ -24,7 +25,7 @@ _STANDARD_OUTPUT = Path("-")
 
 def predict(
     model: Path,
-    table: Annotated[Path, Parameter(allow_leading_hyphen=True)],
+    table: TablePath,
     /,
     *,
     output: Annotated[Path, Parameter(alias="-o", allow_leading_hyphen=True)] = _STANDARD_OUTPUT,
@@ -51,7 +52,7 @@ def predict(
 
     to_file = output != _STANDARD_OUTPUT
     if to_file:
-        check_output(output, [model, "/dev/stdin" if table == Path("-") else table])
+        check_output(output, [model, table])
         format_of(output)
 
     from feedfwd.estimators.loading import load

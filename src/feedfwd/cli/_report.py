@@ -35,7 +35,7 @@ def report(
     """
     if output.suffix.lower() not in (".html", ".htm"):
         raise ValueError(f"the output must be an .html file, got {output}")
-    check_output(output, [model, "/dev/stdin" if table == Path("-") else table])
+    check_output(output, [model, table])
 
     from feedfwd.estimators.loading import load
     from feedfwd.report._outcome import Outcome

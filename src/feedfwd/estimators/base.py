@@ -115,10 +115,7 @@ class Estimator(NotebookDisplay, BaseEstimator, ABC):
             y_val: The targets of `X_val`.
             callback: Given the `Progress` as the fit goes on. Returning True ends it early.
         """
-        options.check_positive("time_limit", self.time_limit)
-        monitor = Monitor(time_limit=self.time_limit, callback=callback)
-        if (X_val is None) != (y_val is None):
-            raise ValueError("X_val and y_val must be given together")
+        monitor = self._begin_fit(X_val, y_val, callback)
         with self._all_or_nothing(afresh=True):
             sample = self._learn_targets(Sample.of(X, y, sample_weight))
             self._set_encoding(Encoding.fit(sample.table, self._input_scaling(sample.table)))
@@ -153,6 +150,13 @@ class Estimator(NotebookDisplay, BaseEstimator, ABC):
         model.__dict__.update(state, stop_reason_=StopReason(state["stop_reason_"]))
         model._set_encoding(state["encoding_"])
         return model
+
+    def _begin_fit(self, X_val: Any, y_val: Any, callback: Callback | None) -> Monitor:
+        """Check what every `fit` takes, and start its clock."""
+        options.check_positive("time_limit", self.time_limit)
+        if (X_val is None) != (y_val is None):
+            raise ValueError("X_val and y_val must be given together")
+        return Monitor(time_limit=self.time_limit, callback=callback)
 
     @contextmanager
     def _all_or_nothing(self, *, afresh: bool) -> Iterator[None]:

@@ -16,7 +16,7 @@ from feedfwd.estimators.base import learning_curve
 from feedfwd.estimators.perceptron_base import FittedPerceptron
 from feedfwd.estimators.perceptron_inputs import NumberColumns, as_data, first_rows
 from feedfwd.recipes import perceptron as recipe
-from feedfwd.solvers import Callback, Monitor, Solution, StopReason
+from feedfwd.solvers import Callback, Solution, StopReason
 from feedfwd.solvers._perceptron import shuffled
 from feedfwd.solvers._perceptron_examples import Examples, Inputs
 from feedfwd.solvers._perceptron_state import PerceptronState
@@ -103,10 +103,7 @@ class PerceptronClassifier(FittedPerceptron):
     ) -> Self:
         """Learn `y` from `X`, which may also be sparse. The arguments are as for every family."""
         options.check_count("max_iter", self.max_iter)
-        options.check_positive("time_limit", self.time_limit)
-        monitor = Monitor(time_limit=self.time_limit, callback=callback)
-        if (X_val is None) != (y_val is None):
-            raise ValueError("X_val and y_val must be given together")
+        monitor = self._begin_fit(X_val, y_val, callback)
         with self._all_or_nothing(afresh=True):
             data = as_data(X)
             sample = self._learn_targets(_labelled(data, y, sample_weight))

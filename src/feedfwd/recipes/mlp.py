@@ -43,7 +43,6 @@ def fit_mlp(problem: Problem, settings: Settings, *, capture: bool = True) -> Fi
         capture=capture,
         training_loss=partial(training.error_on, training.members.learned),
     )
-    optimizer.release()
     return Fitted(training.finished(), solution)
 
 

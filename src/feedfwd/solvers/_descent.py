@@ -33,6 +33,7 @@ def descend(
     """Take up to `steps` steps, and leave the weights that `judge` gave the lowest loss.
 
     The learning rate warms up and then falls to zero along a line, sooner if time runs short.
+    `optimizer` takes no steps afterwards.
 
     Args:
         stops_early: Whether `judge` uses held-out rows, so that a rising loss ends the run.
@@ -93,6 +94,7 @@ def descend(
     if best_step == 0 and judged > 100 * best_loss:
         reason = StopReason.DIVERGED
     weights.copy_(best_weights)
+    optimizer.release()
     return Solution(reason, step, best_loss, tuple(history))
 
 
@@ -122,7 +124,7 @@ def _next_checkpoint(done: float) -> float:
 
 
 def _has_overfitted(history: list[Progress], best_step: int, best_loss: float) -> bool:
-    """Whether the loss has stayed clearly above its best for as long as it took to get there."""
+    """Whether the loss is clearly above its best at three checkpoints, well after that best."""
     latest = history[-1]
     waited = latest.step > 1.5 * best_step + 0.1 * latest.max_steps
     return waited and min(point.validation_loss for point in history[-3:]) > 1.01 * best_loss

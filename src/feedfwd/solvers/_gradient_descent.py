@@ -78,6 +78,5 @@ def gradient_descent(
         monitor=monitor or Monitor(),
         capture=capture,
     )
-    optimizer.release()
     module.eval()
     return solution
