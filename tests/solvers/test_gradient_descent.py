@@ -64,3 +64,14 @@ def test_the_callback_can_end_the_run():
     _, solution = fit(Rows(X, X[:, :1]), monitor=Monitor(callback=lambda state: state.step > 50))
     assert solution.stop_reason == "interrupted"
     assert 50 < solution.steps <= 100
+
+
+@pytest.mark.parametrize(("seconds_later", "reason"), [(9, "max_steps"), (1, "time_limit")])
+def test_a_schedule_that_the_clock_hurried_says_so(seconds_later, reason):
+    readings = iter([10])
+
+    class StoppedClock(Monitor):
+        seconds_left = property(lambda _: next(readings, seconds_later))
+
+    _, solution = fit(Rows(X, X[:, :1]), steps=40, monitor=StoppedClock())
+    assert (solution.steps, solution.stop_reason) == (40, reason)

@@ -68,11 +68,13 @@ def descend(
     seconds = monitor.seconds_left
     history: list[Progress] = []
     step, done, checkpoint, reason = 0, 0.0, 0.0, None
+    was_hurried = False
     while reason is None:
         step += 1
         rate.fill_(min(1, (done + 1 / steps) / _WARM_UP) * (1 - done))
         loss = take_step(next(batches))
         done = max(step / steps, _share_of_schedule_due(monitor, seconds))
+        was_hurried |= done > step / steps
         if step % _MOST_STEPS_BETWEEN_REPORTS == 0 and done < checkpoint:
             monitor.report(progress(step, loss))
         if done < checkpoint and monitor.stop_reason is None:
@@ -88,9 +90,11 @@ def descend(
         if not math.isfinite(judged):
             reason = StopReason.DIVERGED
         elif reason is None and done >= 1:
-            reason = StopReason.MAX_STEPS if step == steps else StopReason.TIME_LIMIT
+            reason = StopReason.MAX_STEPS
         elif reason is None and stops_early and _has_overfitted(history, best_step, best_loss):
             reason = StopReason.NO_IMPROVEMENT
+    if was_hurried and reason in (StopReason.MAX_STEPS, StopReason.NO_IMPROVEMENT):
+        reason = StopReason.TIME_LIMIT  # the clock changed the rates, so a seed will not repeat
     if best_step == 0 and judged > 100 * best_loss:
         reason = StopReason.DIVERGED
     weights.copy_(best_weights)
