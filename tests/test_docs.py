@@ -17,6 +17,8 @@ def test_code_blocks_run(page, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     namespace = {"__name__": "__main__"}
     for block in BLOCK.findall(page.read_text("utf-8")):
+        if "import onnxruntime" in block:
+            pytest.importorskip("onnxruntime")
         exec(compile(block, page.name, "exec"), namespace)
 
 

@@ -58,5 +58,5 @@ def test_a_bad_output_is_one_line(table, run, output, reason):
 
 def test_without_onnx_the_extra_is_named(table, run, monkeypatch):
     monkeypatch.setitem(sys.modules, "onnx", None)
-    assert "feedfwd[onnx]" in run("export", "model.ffwd", "model.onnx")[2]
+    assert "pip install onnx" in run("export", "model.ffwd", "model.onnx")[2]
     assert run("export", "model.ffwd", "model.c")[0] == 0

@@ -25,7 +25,7 @@ def fresh(estimators):
     @pytest.fixture(params=estimators, ids=lambda estimator: type(estimator).__name__)
     def fixture(request):
         if reason := expected_failures(request.param).get(request.node.originalname):
-            request.applymarker(pytest.mark.xfail(reason=reason))
+            request.applymarker(pytest.mark.xfail(reason=reason, strict=True))
         return clone(request.param)
 
     return fixture
@@ -38,7 +38,7 @@ with_learning_rate = fresh([e for e in ESTIMATORS if "learning_rate" in e.get_pa
 
 
 @pytest.mark.filterwarnings("ignore")  # the checks provoke warnings on purpose
-@parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures, xfail_strict=False)
+@parametrize_with_checks(ESTIMATORS, expected_failed_checks=expected_failures)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
 

@@ -69,7 +69,7 @@ def export(
     if precision not in (None, *get_args(Precision)):
         raise ValueError(f"precision must be 'float32', 'float64' or None, got {precision!r}")
     if not writes_c and find_spec("onnx") is None:
-        raise ImportError("writing ONNX needs the onnx package: pip install 'feedfwd[onnx]'")
+        raise ImportError("writing ONNX needs the onnx package: pip install onnx")
 
     pipeline = Pipeline.of(model, precision)
     accuracy = measure(pipeline, model, X) if precision == "float32" or X is not None else None
