@@ -131,7 +131,7 @@ def test_second_derivatives_with_weights_used_twice():
 
 
 # Forward mode loads torch's own scripted decompositions.
-@pytest.mark.filterwarnings("ignore:`torch.jit.script` is deprecated")
+@pytest.mark.filterwarnings("ignore:`torch.jit.script` is")
 def test_every_way_to_a_jacobian_agrees():
     x, *rest = arguments()
 

@@ -39,3 +39,12 @@ def test_gaussians_of_order_one_sit_on_the_knots():
     x, knots = np.linspace(-1, 3, 50), np.linspace(LOW, HIGH, 8)
     expected = np.exp(-(((x[:, None] - knots) / (knots[1] - knots[0])) ** 2))
     np.testing.assert_allclose(bases(x, grid=7, order=1, basis="gaussian"), expected, atol=1e-15)
+
+
+def test_the_curvature_at_a_grids_ends_is_that_just_inside():
+    x = torch.tensor([LOW, HIGH, LOW + 1e-9, HIGH - 1e-9], dtype=torch.float64, requires_grad=True)
+    low, high = x.new_tensor([LOW]), x.new_tensor([HIGH])
+    values = expand(x[:, None], low, high, grid=5, order=3, basis="spline")
+    (slopes,) = torch.autograd.grad(values[..., [0, -1]].sum(), x, create_graph=True)
+    (curvatures,) = torch.autograd.grad(slopes.sum(), x)
+    assert curvatures.tolist() == pytest.approx([4.0] * 4)

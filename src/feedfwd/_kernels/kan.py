@@ -3,7 +3,9 @@
 The choice rests only on the arguments and on torch's state, so the same call gives the same bits.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from importlib import import_module
 from types import ModuleType
@@ -23,8 +25,24 @@ _SMALL_PREDICTION = 100_000
 _MAX_BASES = 2**20
 # The first whose `dot` splits float32 into bfloat16; it comes with torch 2.10.
 _MIN_TRITON = (3, 6)
+# In torch 2.11, `is_exporting()` is True under torch.compile too. In 2.16 its flag is gone.
+_HAS_FLAG = hasattr(torch.compiler, "_is_exporting_flag")
 _AUTOCAST_TYPES = (torch.float32, torch.bfloat16, torch.float16)
 _ORDINARY_TYPES = {Tensor, torch.nn.Parameter}
+_numba_allowed = ContextVar("numba_allowed", default=True)
+
+
+@contextmanager
+def without_numba(applies: bool = True) -> Iterator[None]:
+    """Keep this thread to plain torch on the processor, for work too brief to repay the kernel.
+
+    It takes 0.7 s to load in each process, and seconds to compile after installing.
+    """
+    token = _numba_allowed.set(_numba_allowed.get() and not applies)
+    try:
+        yield
+    finally:
+        _numba_allowed.reset(token)
 
 
 def kan(
@@ -69,8 +87,7 @@ def _is_transformed(*tensors: Tensor) -> bool:
     if torch._C._are_functorch_transforms_active() or forward_ad._current_level >= 0:
         return True
     if torch.compiler.is_compiling():
-        # In torch 2.11, `is_exporting()` is True under torch.compile too.
-        return torch.compiler._is_exporting_flag
+        return torch.compiler._is_exporting_flag if _HAS_FLAG else torch.compiler.is_exporting()
     return (
         torch._C._is_tracing()
         or torch._C._len_torch_dispatch_stack() > 0
@@ -115,6 +132,8 @@ def _has_kernel(x: Tensor, coefficients: Tensor, order: int, basis: Basis) -> bo
             return _has_bfloat16_cores(x.device)
         return _triton_runs(x.device)
     if not x.is_cpu or basis != "spline":
+        return False
+    if not (torch.compiler.is_compiling() or _numba_allowed.get()):
         return False
     if dtype == torch.float64:
         return torch.is_grad_enabled() or x.numel() * coefficients.shape[1] > _SMALL_PREDICTION

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import partial
 from typing import Any, get_args
 
 import torch
@@ -9,6 +10,7 @@ from torch import Tensor, nn
 
 from feedfwd._kernels.kan import kan
 from feedfwd.functional.bases import Basis, expand
+from feedfwd.nn._linear import uniform_parameter
 from feedfwd.nn._storable import Storable
 
 # `fit_grid` matches the old function at this many quantiles of the data for each basis function,
@@ -78,11 +80,8 @@ class KANLayer(Storable):
         self.order = order
         self.basis = basis
 
-        def uniform(*shape: int, bound: float) -> nn.Parameter:
-            return nn.Parameter(torch.empty(shape).uniform_(-bound, bound, generator=generator))
-
         # The SiLU term starts as `nn.Linear` does, and the expansion as a ripple on top of it.
-        bound = in_features**-0.5
+        bound, uniform = in_features**-0.5, partial(uniform_parameter, generator=generator)
         self.coefficients = uniform(in_features, self.n_basis, out_features, bound=bound / 4)
         self.silu_weight = uniform(in_features, out_features, bound=bound)
         self.bias = uniform(out_features, bound=bound)
@@ -157,6 +156,8 @@ class KANLayer(Storable):
         rounding = _MIN_SPAN_IN_STEPS * precision.eps * torch.maximum(low.abs(), high.abs())
         varies = high - low > rounding + grid * precision.tiny
         low, high = low.where(varies, self.low), high.where(varies, self.high)
+        if grid == self.grid and low.equal(self.low) and high.equal(self.high):
+            return
 
         steps = torch.lerp(low.double(), high.double(), fractions[:, None])
 

@@ -1,4 +1,4 @@
-"""`nn.Linear` with its randomness passed in."""
+"""Initial weights whose randomness is passed in."""
 
 import torch
 from torch import nn
@@ -8,9 +8,18 @@ def seeded_linear(
     in_features: int, out_features: int, generator: torch.Generator | None
 ) -> nn.Linear:
     """An `nn.Linear` with the usual initial weights, drawn from `generator`."""
-    layer = nn.Linear(in_features, out_features, device="meta")
-    bound = max(in_features, 1) ** -0.5
-    for name, placeholder in list(layer.named_parameters()):
-        values = torch.empty(placeholder.shape).uniform_(-bound, bound, generator=generator)
-        setattr(layer, name, nn.Parameter(values))
+    # Its constructor would draw from the global generator, or on the meta device import SymPy.
+    layer = nn.Linear.__new__(nn.Linear)
+    nn.Module.__init__(layer)
+    layer.in_features, layer.out_features = in_features, out_features
+    bound = in_features**-0.5
+    layer.weight = uniform_parameter(out_features, in_features, bound=bound, generator=generator)
+    layer.bias = uniform_parameter(out_features, bound=bound, generator=generator)
     return layer
+
+
+def uniform_parameter(*shape: int, bound: float, generator: torch.Generator | None) -> nn.Parameter:
+    values = torch.empty(shape)
+    if not values.is_meta:
+        values.uniform_(-bound, bound, generator=generator)
+    return nn.Parameter(values)

@@ -12,7 +12,7 @@ class Storable(nn.Module, ABC):
     Loading runs `type(module)(**module.config())` on the meta device, so that a file cannot make
     it allocate, and then assigns the saved tensors. A constructor therefore reads no tensor's
     values, and registers every tensor as a parameter or a persistent buffer. It also skips
-    arithmetic and normal draws there, for which torch would spend a second importing its compiler.
+    arithmetic and random draws there, for which torch would spend a second importing its compiler.
     """
 
     @abstractmethod
