@@ -1,3 +1,6 @@
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -137,3 +140,12 @@ def test_a_descent_that_diverges_says_so_and_predicts():
 def test_bad_options_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         ff.KANRegressor(**options).fit(uniform(30, 2), np.arange(30.0))
+
+
+def test_a_small_fit_does_not_load_numba():
+    script = (
+        "import sys, numpy as np, feedfwd as ff; X = np.random.default_rng(0).random((60, 2));"
+        "model = ff.KANClassifier(random_state=0).fit(X, np.arange(60) % 2);"
+        "model.predict(X); sys.exit('numba' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0

@@ -281,7 +281,8 @@ def _sort(
 def _evaluate(values: ndarray, slopes: ndarray, n_slots: int, terms: Terms) -> None:
     """Fill in `_Sorted`, given in `values` each position from its interval, and `x`.
 
-    The recursion is that of `functional.bases.nonzero_splines`.
+    Each round of de Boor's recursion shares every value between two neighbours. Moving only the
+    last round's offset by `order` times the distance beyond the grid continues them as lines.
     """
     lanes, order, stride = lane_count(values), len(terms) - 2, values.shape[1]
     zero = load(values, 0, 0)

@@ -6,8 +6,6 @@ one interval apart and centred on the grid, so that function `j` peaks at positi
 """
 
 import math
-from collections.abc import Sequence
-from functools import cache
 from typing import Literal
 
 import torch
@@ -17,6 +15,8 @@ Basis = Literal["spline", "gaussian"]
 
 # Gaussians stop falling at exp(-50) = 2e-22: denormal numbers would slow what multiplies them.
 _MAX_EXPONENT = 50
+# By order. torch.compile would warn of `functools.cache`.
+_PIECES: dict[int, list[list[float]]] = {}
 
 
 def expand(x: Tensor, low: Tensor, high: Tensor, *, grid: int, order: int, basis: Basis) -> Tensor:
@@ -38,13 +38,12 @@ def expand(x: Tensor, low: Tensor, high: Tensor, *, grid: int, order: int, basis
         return torch.exp(-(position[..., None] - peaks).square().clamp(max=_MAX_EXPONENT))
     # With the splines on the first axis, every operation runs along whole rows of `x`.
     pieces = position.new_tensor(spline_pieces(order)).view(order + 1, -1, *[1] * position.ndim)
-    first, values, _ = locate_splines(position, pieces.unbind(), grid=grid)
+    first, _, values = locate_splines(position, pieces, grid=grid)
     indices = first[..., None] + torch.arange(order + 1, device=x.device)
     zeros = position.new_zeros((*position.shape, grid + order))
     return zeros.scatter(-1, indices, values.movedim(0, -1))
 
 
-@cache
 def spline_pieces(order: int) -> list[list[float]]:
     """The B-splines that are not zero on an interval, as polynomials in the offset into it.
 
@@ -55,8 +54,10 @@ def spline_pieces(order: int) -> list[list[float]]:
         >>> spline_pieces(2)
         [[0.5, 0.5, 0.0], [-1.0, 1.0, 0.0], [0.5, -1.0, 0.5]]
     """
+    if order in _PIECES:
+        return _PIECES[order]
     signs = [(-1) ** i * math.comb(order + 1, i) for i in range(order + 1)]
-    return [
+    _PIECES[order] = [
         [
             sum(signs[i] * (shift - i) ** (order - power) for i in range(shift + 1))
             / (math.factorial(power) * math.factorial(order - power))
@@ -64,29 +65,34 @@ def spline_pieces(order: int) -> list[list[float]]:
         ]
         for power in range(order + 1)
     ]
+    return _PIECES[order]
 
 
-def locate_splines(
-    position: Tensor, pieces: Sequence[Tensor], *, grid: int
-) -> tuple[Tensor, Tensor, Tensor]:
-    """The index of the first B-spline that is not zero, and the values and slopes from it on.
+def locate_splines(position: Tensor, pieces: Tensor, *, grid: int) -> tuple[Tensor, Tensor, Tensor]:
+    """The first B-spline that is not zero, the offset into its interval, and the values from it on.
 
     Outside the grid the splines continue along their tangents.
 
     Args:
         position: Intervals from the start of the grid.
-        pieces: The rows of `spline_pieces`, along an axis over which `position` broadcasts.
+        pieces: `spline_pieces`, with further axes of size one so that `position` broadcasts.
         grid: The number of intervals.
     """
     # The grid's ends must count as inside, but in torch 2.16 `clamp` has no slope at its bounds.
     rounding = torch.finfo(position.dtype).eps * grid
     inside = position.clamp(-rounding, grid + rounding)
     first = inside.detach().nan_to_num().long().clamp(0, grid - 1)
-    offset = inside - first
-    slopes, values = pieces[-1], torch.addcmul(pieces[-2], pieces[-1], offset)
-    for piece in pieces[-3::-1]:  # Horner's rule, for a polynomial and its derivative together
-        slopes, values = torch.addcmul(values, slopes, offset), torch.addcmul(piece, values, offset)
-    return first, torch.addcmul(values, slopes, position - inside), slopes
+    offset, beyond = inside - first, position - inside
+    tangents = torch.where(offset < 0.5, pieces[1], -pieces[1].flip(0))  # the ends mirror
+    return first, offset, torch.addcmul(polynomial(pieces, offset), tangents, beyond)
+
+
+def polynomial(coefficients: Tensor, x: Tensor) -> Tensor:
+    """The sum of `coefficients[p] * x**p`, by Horner's rule."""
+    *lower, total = coefficients.unbind()
+    for coefficient in reversed(lower):
+        total = torch.addcmul(coefficient, total, x)
+    return total
 
 
 def differences(coefficients: Tensor, grid: int, derivative: int) -> Tensor:
@@ -101,6 +107,6 @@ def differences(coefficients: Tensor, grid: int, derivative: int) -> Tensor:
 
 def nonzero_splines(position: Tensor, *, grid: int, order: int) -> tuple[Tensor, list[Tensor]]:
     """`locate_splines` for a vector of positions, without the slopes."""
-    pieces = position.new_tensor(spline_pieces(order))[..., None].unbind()
-    first, values, _ = locate_splines(position, pieces, grid=grid)
+    pieces = position.new_tensor(spline_pieces(order))[..., None]
+    first, _, values = locate_splines(position, pieces, grid=grid)
     return first, list(values)

@@ -7,7 +7,7 @@ from typing import Any, Self
 import torch
 from torch import Tensor, nn
 
-from feedfwd.functional.bases import Basis
+from feedfwd.functional.bases import Basis, differences
 from feedfwd.nn._kan_layer import KANLayer
 from feedfwd.nn._kan_pruning import Importance, Nodes, importance, prune
 from feedfwd.nn._storable import Storable
@@ -128,8 +128,8 @@ class KAN(Storable):
         Each grid counts as running from -1 to 1, and differences of neighbouring coefficients
         stand for derivatives. Refining a grid therefore changes the penalty little.
         """
-        terms = [differences(layer, derivative) @ layer.coefficients for layer in self.layers]
-        return torch.stack([term.square().sum() for term in terms]).sum()
+        terms = [differences(layer.coefficients, layer.grid, derivative) for layer in self.layers]
+        return torch.cat([term.flatten() for term in terms]).square().sum()
 
     def roughness_matrix(self, derivative: int = 2) -> Tensor:
         """`roughness` as a quadratic form in the trainable parameters, for Levenberg-Marquardt."""
@@ -138,7 +138,9 @@ class KAN(Storable):
             for parameter in (p for p in layer.parameters() if p.requires_grad):
                 block = parameter.new_zeros(parameter.numel(), parameter.numel())
                 if parameter is layer.coefficients:
-                    operator = differences(layer, derivative)
+                    operator = differences(
+                        torch.eye(layer.n_basis).to(parameter), layer.grid, derivative
+                    )
                     outputs = torch.eye(layer.out_features).to(operator)
                     one_input = torch.kron(operator.T @ operator, outputs)
                     block = torch.block_diag(*[one_input] * layer.in_features)
@@ -222,11 +224,3 @@ class KAN(Storable):
         if len(grids) != len(self.nodes):
             raise ValueError(f"grid must be one number or {len(self.nodes)}, got {grid}")
         return grids
-
-
-def differences(layer: KANLayer, derivative: int) -> Tensor:
-    """The matrix D for which `|D c|²` is the mean squared `derivative` of an edge's expansion."""
-    if derivative < 0:
-        raise ValueError(f"derivative must be at least 0, got {derivative}")
-    identity = torch.eye(layer.n_basis, dtype=layer.bias.dtype, device=layer.bias.device)
-    return identity.diff(derivative, 0) * (layer.grid / 2) ** derivative / layer.grid**0.5

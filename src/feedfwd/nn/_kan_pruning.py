@@ -6,6 +6,7 @@ from typing import NamedTuple, Self
 import torch
 from torch import Tensor
 
+from feedfwd._kernels.kan import without_numba
 from feedfwd.nn._kan_layer import KANLayer
 
 # Values of edges held at once: 16 MB in float32.
@@ -56,6 +57,7 @@ class Importance(NamedTuple):
 
 
 @torch.no_grad()
+@without_numba()
 def importance(layers: Sequence[KANLayer], nodes: Sequence[Nodes], x: Tensor) -> Importance:
     with torch.enable_grad():
         inputs, sums, outputs = _trace(layers, nodes, x.clone().requires_grad_())
@@ -79,6 +81,7 @@ def importance(layers: Sequence[KANLayer], nodes: Sequence[Nodes], x: Tensor) ->
 
 
 @torch.no_grad()
+@without_numba()
 def prune(
     layers: Sequence[KANLayer], nodes: Sequence[Nodes], x: Tensor, threshold: float
 ) -> tuple[list[KANLayer], list[Nodes], list[int]]:

@@ -54,6 +54,7 @@ def fit_kan(problem: Problem, settings: Settings) -> Fitted:
             n_outputs=problem.n_outputs,
             generator=problem.generator,
             ledger=ledger,
+            rival=best,
         )
         if wide.beats(best):
             best, reason = wide, wide_reason

@@ -7,9 +7,11 @@ from functools import partial
 import torch
 from torch import Tensor
 
+from feedfwd._kernels.kan import without_numba
 from feedfwd.nn import KAN
 from feedfwd.recipes.kan_settings import Candidate, Hidden, Ledger, Settings
 from feedfwd.recipes.kan_trial import set_parabolas
+from feedfwd.recipes.precision import in_float32
 from feedfwd.solvers import Rows, StopReason, gradient_descent
 
 _WIDTH = 32
@@ -17,6 +19,11 @@ _BATCH_SIZE = 256
 # Each stage goes on from the last with a finer grid and less smoothing, while validation gains.
 # The smoothing is a prior, so it is divided by the number of rows.
 _STAGES = ((3, 3.0), (6, 0.1), (12, 3e-3))
+# A table this small gains nothing from the last stage, and takes less time in plain torch than
+# numba takes to load.
+_FEW_ROWS, _FEW_CELLS = 200, 5000
+# Finer grids do not make up for this many times the loss of the search's best.
+_HOPELESS = 4
 _WEIGHT_DECAY = 0.1
 # A skewed column's few far values would leave the rest within one interval.
 _TAIL = 0.01
@@ -31,37 +38,43 @@ def fit_by_descent(
     n_outputs: int,
     generator: torch.Generator,
     ledger: Ledger,
+    rival: Candidate | None,
 ) -> tuple[Candidate, StopReason]:
     """Train in float32, and return the best stage in float64, with how it ended."""
-    rows, judged = _single(train), _single(held)
+    is_small = len(train) <= _FEW_ROWS and train.inputs.numel() <= _FEW_CELLS
+    rows, judged = in_float32(train), in_float32(held)
     stages = [(settings.grid or grid, smoothing) for grid, smoothing in _STAGES]
     widths = _widths(settings, train.inputs.shape[1], n_outputs, stages[0][0])
     kan = _start(widths, rows.inputs, stages[0][0], settings, generator)
-    steps = min(max(round(8 * len(rows) ** 0.5), 200), 4000)
+    steps = min(max(round(8 * len(rows) ** 0.5), 80), 4000)
     best: Candidate | None = None
-    for grid, smoothing in stages:
+    for grid, smoothing in stages[:-1] if is_small else stages:
         if best is not None and (ledger.stop_reason or not settings.allows(widths, grid)):
             break
         for layer in kan.layers:
             layer.fit_grid(None, grid)
-        solution = gradient_descent(
-            kan,
-            rows,
-            validation=rows if held is train else judged,
-            steps=min(steps, ledger.steps_left),
-            batch_size=_BATCH_SIZE,
-            learning_rate=settings.learning_rate,
-            weight_decay=_WEIGHT_DECAY,
-            penalty=partial(_roughness, kan, smoothing / len(rows)),
-            generator=generator,
-            monitor=ledger.new_run(),
-            capture=True,
-        )
-        found = Candidate.judged(copy.deepcopy(kan).double(), math.nan, held)
+        with without_numba(is_small):
+            solution = gradient_descent(
+                kan,
+                rows,
+                validation=rows if held is train else judged,
+                steps=min(steps, ledger.steps_left),
+                batch_size=_BATCH_SIZE,
+                learning_rate=settings.learning_rate,
+                weight_decay=_WEIGHT_DECAY,
+                penalty=partial(_roughness, kan, smoothing / len(rows)),
+                generator=generator,
+                monitor=ledger.new_run(),
+                capture=True,
+            )
+            found = Candidate.judged(copy.deepcopy(kan), math.nan, judged)
         if best is not None and not found.loss < best.loss:
             break
         best, reason = found, solution.stop_reason
+        if rival is not None and best.loss > _HOPELESS * rival.loss:
+            break
     assert best is not None
+    best.kan.double()
     return best, reason
 
 
@@ -104,10 +117,3 @@ def _start(
         bends = torch.randn(layer.silu_weight.shape, generator=generator)
         layer.silu_weight.copy_(bends / (2 * layer.in_features**0.5))
     return kan
-
-
-def _single(rows: Rows) -> Rows:
-    targets = rows.targets if rows.has_classes else rows.targets.float()
-    return Rows(
-        rows.inputs.float(), targets, None if rows.weights is None else rows.weights.float()
-    )

@@ -8,6 +8,7 @@ from itertools import groupby
 
 import torch
 
+from feedfwd._kernels.kan import without_numba
 from feedfwd.nn import KAN
 from feedfwd.recipes.kan_settings import Candidate, Hidden, Ledger, Settings
 from feedfwd.recipes.kan_trial import random_start, train_round
@@ -29,9 +30,18 @@ _EXACT_LOSS = 1e-13
 CLEAN_LOSS = 1e-3
 # What a few validation rows beyond the training rows can make of an exact fit's loss.
 _NEARLY_EXACT_LOSS = 1e-8
-# Floating-point operations for the search, about 2e10 to a second of one core.
-_WORK_ON_NOISY_DATA = 5e10
-_WORK_ON_CLEAN_DATA = 1.5e11
+# A start with this many times the lowest loss of any start is not refined.
+_HOPELESS = 3
+# Floating-point operations for the search, about 2e10 to a second of one core: in all, and for
+# each row, since few rows cannot tell many networks apart. On 150 rows, five times the work gave
+# noisy tables no lower error, and exact laws a quarter less.
+_WORK_ON_NOISY_DATA, _WORK_ON_NOISY_ROW = 5e10, 6.5e7
+_WORK_ON_CLEAN_DATA, _WORK_ON_CLEAN_ROW = 1.5e11, 1.15e8
+_FEWEST_ROWS = 120
+# Calls take as long as this at any size: those of a round, of a step, and of each output in it.
+_ROUND_CALLS, _STEP_CALLS, _OUTPUT_CALLS = 1.2e8, 1.7e7, 5e6
+# Up to here, moving the grids in plain torch takes little time and memory.
+_MOST_PLAIN_ROWS = 20_000
 # The rest is kept for refining the best start.
 _SHARE_FOR_RETRIES = 0.7
 
@@ -61,13 +71,17 @@ class Search:
         self._work = 0.0
         self.best: Candidate | None = None
 
+    @without_numba()
     def run(self, shapes: Iterable[Hidden]) -> Candidate | None:
         """Try up to one start for each of `shapes`, until one is exact. None if all are too big."""
+        lowest = math.inf
         for start in self._promising_starts(shapes):
-            found = self._pruned(self._refine(start))
-            if found.beats(self.best):
-                self.best = found
-            if _is_exact(self.best or found) or self._ledger.stop_reason:
+            lowest = min(lowest, start.loss)
+            if self.best is None or start.loss < _HOPELESS * lowest:
+                found = self._refine(start)
+                if found.beats(self.best) and (found := self._pruned(found)).beats(self.best):
+                    self.best = found
+            if _is_exact(self.best or start) or self._ledger.stop_reason:
                 break
         if self.best is not None and self._settings.hidden is None:
             self.best = self._simplified(self.best)
@@ -77,8 +91,10 @@ class Search:
         """Fit `kan` to all of `rows`, or to as many as the budget for clean data affords."""
         grid, steps = kan.layers[0].grid, _ROUND_STEPS // 2
         share = _WORK_ON_CLEAN_DATA / (steps * self._step_work(_widths(kan), grid, len(rows)))
+        rows = rows[: max(int(len(rows) * share), len(self._train))]
         if not self._ledger.stop_reason:
-            self._round(kan, rows[: max(int(len(rows) * share), len(self._train))], grid, steps)
+            with without_numba(len(rows) <= _MOST_PLAIN_ROWS):
+                self._round(kan, rows, grid, steps)
 
     def _promising_starts(self, shapes: Iterable[Hidden]) -> Iterator[Candidate]:
         """Of each run of equal shapes: a clean start at once, and otherwise only the best one."""
@@ -114,14 +130,18 @@ class Search:
             basis=settings.basis,
             generator=self._generator,
         )
+        loss = math.inf
         for steps in _COARSE_ROUNDS:
-            loss = self._round(kan, rows, grid, steps, fresh=True)
+            before, loss = loss, self._round(kan, rows, grid, steps, fresh=True)
+            if loss > 0.9 * before:  # settled
+                break
         return Candidate.judged(kan, loss, self._held)
 
     def _refine(self, start: Candidate) -> Candidate:
         """Train on all rows, then on ever finer grids while that helps."""
         fixed = self._settings.grid
-        best = self._retrained(start, start.kan.layers[0].grid)
+        loss = self._round(start.kan, self._train, start.kan.layers[0].grid, _ROUND_STEPS)
+        best = Candidate.judged(start.kan, loss, self._held)
         while (grid := best.kan.layers[0].grid) < (fixed or _MAX_GRID):
             finer = min(2 * grid, fixed or _MAX_GRID)
             # A small effect may show only on a finer grid, so edges stay while they cost little.
@@ -130,23 +150,26 @@ class Search:
             if fixed:
                 best = self._retrained(best, finer)
                 continue
-            if (
-                best.train_loss < _EXACT_LOSS
-                or self._ledger.stop_reason
-                or not self._affords(_widths(best.kan), finer, _ROUND_STEPS // 2, best.loss)
-            ):
+            if not self._may_gain(best, finer):
                 break
             coarse, fine = best, self._retrained(best, finer)
-            # A cubic spline's loss falls 256-fold on a doubled grid, until it meets the noise.
-            # The median tells, since one row beyond the training rows can then set the mean.
-            typical_gain = fine.parts.median() < coarse.parts.median() / 4
-            if typical_gain and fine.loss < max(2 * coarse.loss, _NEARLY_EXACT_LOSS):
+            if not self._train.has_classes and _gains_as_if_exact(coarse, fine):
                 best = fine
                 continue
             best = fine if fine.beats(coarse) else coarse
-            if best.loss > 0.8 * coarse.loss:
+            outgrown = self._settings.size(_widths(best.kan), finer) > len(self._train)
+            if outgrown or best.loss > 0.8 * coarse.loss or not best.beats(self.best):
                 break
         return best
+
+    def _may_gain(self, candidate: Candidate, grid: int) -> bool:
+        """Whether to try `candidate` on this finer grid. On noisy data, only the leader is."""
+        return (
+            candidate.train_loss >= _EXACT_LOSS
+            and (candidate.loss < CLEAN_LOSS or candidate.beats(self.best))
+            and self._affords(_widths(candidate.kan), grid, _ROUND_STEPS // 2, candidate.loss)
+            and not self._ledger.stop_reason
+        )
 
     def _retrained(self, candidate: Candidate, grid: int) -> Candidate:
         kan = copy.deepcopy(candidate.kan)
@@ -172,19 +195,24 @@ class Search:
     def _round(self, kan: KAN, rows: Rows, grid: int, steps: int, *, fresh: bool = False) -> float:
         ledger, before = self._ledger, self._ledger.steps
         loss = train_round(kan, rows, grid=grid, steps=steps, fresh=fresh, monitor=ledger.new_run())
-        self._work += (ledger.steps - before) * self._step_work(_widths(kan), grid, len(rows))
+        self._work += _ROUND_CALLS + (ledger.steps - before) * self._step_work(
+            _widths(kan), grid, len(rows)
+        )
         return loss
 
     def _step_work(self, widths: Hidden, grid: int, rows: int) -> float:
         """The Jacobian and its square, the solves, and the calls that cost the same at any size."""
         size = self._settings.size(widths, grid)
-        return rows * self._n_outputs * size * (size + 200) + 2 * size**3 + 4e7
+        each_output = rows * size * (size + 200) + _OUTPUT_CALLS
+        return self._n_outputs * each_output + 2 * size**3 + _STEP_CALLS
 
     def _budget(self, loss: float = math.inf) -> float:
         loss = min(loss, math.inf if self.best is None else self.best.loss)
-        clean = loss < CLEAN_LOSS and not self._train.has_classes
+        rows = max(len(self._train), _FEWEST_ROWS)
         retries = 0 if self._settings.hidden is None else _WORK_ON_NOISY_DATA
-        return retries + (_WORK_ON_CLEAN_DATA if clean else _WORK_ON_NOISY_DATA)
+        if loss < CLEAN_LOSS and not self._train.has_classes:
+            return min(retries + _WORK_ON_CLEAN_DATA, rows * _WORK_ON_CLEAN_ROW)
+        return min(retries + _WORK_ON_NOISY_DATA, rows * _WORK_ON_NOISY_ROW)
 
     def _affords(self, widths: Hidden, grid: int, steps: int, loss: float = math.inf) -> bool:
         work = steps * self._step_work(widths, grid, len(self._train))
@@ -193,6 +221,15 @@ class Search:
             and self._settings.size(widths, grid) <= _MAX_PARAMETERS
             and self._work + work < self._budget(loss)
         )
+
+
+def _gains_as_if_exact(coarse: Candidate, fine: Candidate) -> bool:
+    """A cubic spline's loss falls 256-fold on a doubled grid, until it meets the noise.
+
+    The median tells, since one row beyond the training rows can then set the mean.
+    """
+    typical_gain = bool(fine.parts.median() < coarse.parts.median() / 4)
+    return typical_gain and fine.loss < max(2 * coarse.loss, _NEARLY_EXACT_LOSS)
 
 
 def _is_exact(found: Candidate) -> bool:

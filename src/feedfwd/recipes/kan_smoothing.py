@@ -8,13 +8,15 @@ drawn to zero, ready to be pruned.
 """
 
 import math
+from functools import lru_cache
 from typing import NamedTuple
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from feedfwd.nn import KAN, KANLayer
-from feedfwd.nn._kan import differences
+from feedfwd.functional.bases import differences
+from feedfwd.nn import KAN
 from feedfwd.solvers import Rows
 
 # The loss has a curvature near 1, so this precision already pins a coefficient. Stopping here keeps
@@ -34,78 +36,72 @@ class Prior(NamedTuple):
 
 
 class Smoothing:
-    """The `penalty` for `levenberg_marquardt` on a KAN whose SiLU weights are frozen."""
+    """The `penalty` for `levenberg_marquardt` on a KAN with one grid size and frozen SiLU weights.
+
+    Each edge has a strength, and S is held as its modes and their stiffness.
+    """
 
     def __init__(self, kan: KAN, rows: Rows, prior: Prior) -> None:
-        self._layers: list[_LayerPrior] = []
-        self._size = 0
-        for layer in kan.layers:
-            self._layers.append(_LayerPrior(layer, self._size, prior))
-            self._size += layer.coefficients.numel() + layer.bias.numel()
-        self._rows = rows
-        self._matrix: Tensor | None = None
+        first = kan.layers[0]
+        self._weights = [w.detach().view(-1) for w in kan.parameters() if w.requires_grad]
+        size = sum(map(len, self._weights))
+        places = torch.arange(size, device=first.bias.device)
+        by_layer = places.split([len(weights) for weights in self._weights])[::2]  # not the biases
+        self._places = torch.cat(  # (edges, basis)
+            [
+                part.view_as(layer.coefficients).transpose(1, 2).flatten(0, 1)
+                for part, layer in zip(by_layer, kan.layers, strict=True)
+            ]
+        )
+        self._blocks = self._places[:, :, None] * size + self._places[:, None]
+        self._modes, self._stiffness = (
+            places.new_tensor(part, dtype=torch.float64)
+            for part in _modes(first.grid, first.order, prior)
+        )
+        self._count, self._has_classes = rows.targets.numel(), rows.has_classes
+        self._matrix = self._modes.new_zeros(size, size)
+        self._held_stiffness: Tensor | None = None
         self._freedom = 0.0
 
     def __call__(self, curvature: Tensor, loss: float) -> Tensor:
-        if self._matrix is None:
-            for layer in self._layers:
-                layer.guess(self._noise(loss))
-            self._matrix = self._assemble(curvature)
+        amplitudes = torch.cat(self._weights).take(self._places) @ self._modes.T
+        squares = amplitudes.square_()
+        if self._held_stiffness is None:  # as if the data determined one coefficient of each edge
+            self._set(self._noise(loss), self._stiffness * squares)
         posterior = curvature + self._matrix
-        posterior.diagonal().add_(1e-14 * curvature.diagonal().mean())
+        posterior.diagonal().add_(1e-14 * float(curvature.trace()) / len(curvature))
         factor, failed = torch.linalg.cholesky_ex(posterior)
         if not failed:
-            determined = (torch.cholesky_inverse(factor) * curvature).sum(1)
+            # The inverse comes by columns, and is symmetric.
+            determined = torch.cholesky_inverse(factor).T.mul_(curvature).sum(1)
             self._freedom = float(determined.sum())
-            for layer in self._layers:
-                layer.update(self._noise(loss), determined)
-            self._matrix = self._assemble(curvature)
+            freedom = determined.take(self._places).sum(1, keepdim=True).clamp_min_(1e-6)
+            self._set(freedom.mul_(self._noise(loss)), self._held_stiffness * squares)
         return self._matrix
 
     def _noise(self, loss: float) -> float:
         """The variance of the noise, over the number of values that the loss averages."""
-        count = self._rows.targets.numel()
-        return 0.5 / count if self._rows.has_classes else loss / max(count - self._freedom, 1)
+        if self._has_classes:
+            return 0.5 / self._count
+        return loss / max(self._count - self._freedom, 1)
 
-    def _assemble(self, like: Tensor) -> Tensor:
-        matrix = torch.zeros_like(like)
-        for layer in self._layers:
-            blocks = layer.modes.T @ (layer.precisions[..., None] * layer.modes)
-            matrix[layer.places[..., None], layer.places[..., None, :]] = blocks
-        return matrix
+    def _set(self, wanted: Tensor | float, energies: Tensor) -> None:
+        """Give each edge the strength at which its modes' `energies` sum to `wanted`."""
+        totals = energies.sum(1, keepdim=True).clamp_min_(1e-100)
+        strengths = (wanted / totals).clamp_(1e-100, _MAX_PRECISION)
+        precisions = (strengths * self._stiffness).clamp_max_(_MAX_PRECISION)
+        self._held_stiffness = precisions / strengths
+        self._matrix.put_(self._blocks, (self._modes.T * precisions.unsqueeze(1)) @ self._modes)
 
 
-class _LayerPrior:
-    """The strengths of one layer's edges, with S as its `modes` and their stiffness."""
-
-    def __init__(self, layer: KANLayer, offset: int, prior: Prior) -> None:
-        self._coefficients = layer.coefficients.detach().transpose(1, 2)  # (in, out, basis)
-        places = torch.arange(layer.coefficients.numel(), device=layer.coefficients.device)
-        self.places = offset + places.view_as(layer.coefficients).transpose(1, 2)
-        terms = [
-            math.comb(prior.derivative, k) ** 0.5 * prior.reach**k * differences(layer, k)
-            for k in range(prior.derivative + 1)
-        ]
-        # S itself spans too many orders of magnitude to be decomposed accurately.
-        _, roots, self.modes = torch.linalg.svd(torch.cat(terms), full_matrices=False)
-        self._stiffness = roots.square()
-        self._strengths = torch.ones_like(self._coefficients[..., :1])
-
-    @property
-    def precisions(self) -> Tensor:
-        return (self._strengths * self._stiffness).clamp_max(_MAX_PRECISION)
-
-    def guess(self, noise: float) -> None:
-        """Start as if the data determined one coefficient of each edge."""
-        self._set(noise / self._energy(self._stiffness))
-
-    def update(self, noise: float, determined: Tensor) -> None:
-        freedom = determined[self.places].sum(-1, keepdim=True).clamp_min(1e-6)
-        self._set(noise * freedom / self._energy(self.precisions / self._strengths))
-
-    def _energy(self, stiffness: Tensor) -> Tensor:
-        amplitudes = self._coefficients @ self.modes.T
-        return (stiffness * amplitudes.square()).sum(-1, keepdim=True).clamp_min(1e-100)
-
-    def _set(self, strengths: Tensor) -> None:
-        self._strengths = strengths.clamp(1e-100, _MAX_PRECISION)
+@lru_cache(maxsize=32)
+def _modes(grid: int, order: int, prior: Prior) -> tuple[np.ndarray, np.ndarray]:
+    """The eigenvectors of S, by rows, and its eigenvalues."""
+    identity = torch.eye(grid + order, dtype=torch.float64, device="cpu")
+    terms = [
+        math.comb(prior.derivative, k) ** 0.5 * prior.reach**k * differences(identity, grid, k)
+        for k in range(prior.derivative + 1)
+    ]
+    # S itself spans too many orders of magnitude to be decomposed accurately.
+    _, roots, modes = torch.linalg.svd(torch.cat(terms), full_matrices=False)
+    return modes.numpy(), roots.square().numpy()

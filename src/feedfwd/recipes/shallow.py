@@ -9,8 +9,9 @@ import torch
 
 from feedfwd.functional.losses import class_logits
 from feedfwd.nn import MLP
+from feedfwd.recipes.precision import in_float32
 from feedfwd.recipes.problem import Fitted, Problem
-from feedfwd.solvers import Rows, Solution, gradient_descent, levenberg_marquardt
+from feedfwd.solvers import Solution, gradient_descent, levenberg_marquardt
 from feedfwd.solvers._variable_projection import variable_projection
 
 Activation = Literal["tanh", "sigmoid", "relu"]
@@ -181,8 +182,8 @@ class _Plan:
         n_rows, dtype = len(self._train), self._train.inputs.dtype
         solution = gradient_descent(
             module.float(),
-            _single(self._train),
-            validation=self._validation and _single(self._validation),
+            in_float32(self._train),
+            validation=self._validation and in_float32(self._validation),
             steps=self._settings.steps or min(max(n_rows // 4, 1000), 10_000),
             batch_size=256,
             learning_rate=self._settings.learning_rate or min(0.15 / module.in_features**0.5, 0.05),
@@ -192,11 +193,3 @@ class _Plan:
         )
         module.to(dtype)
         return solution
-
-
-def _single(rows: Rows) -> Rows:
-    """`rows` in float32, which is all that gradient descent can use."""
-    targets = rows.targets if rows.has_classes else rows.targets.float()
-    return Rows(
-        rows.inputs.float(), targets, None if rows.weights is None else rows.weights.float()
-    )

@@ -38,13 +38,16 @@ class NormalEquations:
     def __init__(self, size: int, device: torch.device) -> None:
         self._lower = torch.zeros(size, size, dtype=torch.float64, device=device)
         self.gradient = self._lower.new_zeros(size)
+        self._later_bands = range(_BAND, size if device.type == "cpu" else 0, _BAND)
 
     def add(self, jacobian: Tensor, residuals: Tensor) -> None:
         """Add a chunk: `jacobian` is (parameters, rows) and `residuals` is (rows,)."""
         self.gradient.addmv_(jacobian, residuals)
-        band = _BAND if jacobian.is_cpu else len(jacobian)
-        for start in range(0, len(jacobian), band):
-            stop = start + band
+        if not self._later_bands:
+            self._lower.addmm_(jacobian, jacobian.T)
+            return
+        for start in (0, *self._later_bands):
+            stop = start + _BAND
             self._lower[start:stop, :stop].addmm_(jacobian[start:stop], jacobian[:stop].T)
 
     def add_sums(self, curvature: Tensor, gradient: Tensor) -> None:
@@ -54,7 +57,11 @@ class NormalEquations:
 
     @property
     def curvature(self) -> Tensor:
-        return self._lower.tril().add_(self._lower.tril(-1).T)
+        """JᵀJ, in the memory that holds the sums."""
+        for start in self._later_bands:
+            band = slice(start, start + _BAND)
+            self._lower[:start, band] = self._lower[band, :start].T
+        return self._lower
 
 
 class Objective(Protocol):
@@ -62,7 +69,8 @@ class Objective(Protocol):
 
     def loss(self) -> float: ...
 
-    def add_to(self, equations: NormalEquations) -> None: ...
+    def add_to(self, equations: NormalEquations) -> None:
+        """Model the loss. Unless it is `Bending`, `loss` was last called at these same weights."""
 
 
 @runtime_checkable
@@ -93,11 +101,13 @@ class Weights:
         return torch.cat([p.detach().flatten() for p in self._parameters])
 
     @torch.no_grad()
-    def set(self, vector: Tensor) -> None:
-        # Rounded as the module will store them, so that a reported loss is that of the result.
-        parts = vector.to(self._stored_as).split(self._sizes)
+    def set(self, vector: Tensor) -> Tensor:
+        """Store and return `vector`, rounded so that a reported loss is that of the result."""
+        rounded = vector.to(self._stored_as)
+        parts = rounded.split_with_sizes(self._sizes)
         for parameter, part in zip(self._parameters, parts, strict=True):
             parameter.copy_(part.view_as(parameter))
+        return rounded.double()
 
 
 @contextmanager
@@ -201,20 +211,19 @@ class _Search:
             curvature, gradient = curvature.add_(penalty), gradient + pull
             total += float(pull @ self.point)
 
-        diagonal = curvature.diagonal().clone()
+        diagonal, downhill = curvature.diagonal().clone(), -gradient.unsqueeze(1)
         for refusals in range(_MAX_REFUSALS):
             shift = self._damping * (scale or 1.0)
-            curvature.diagonal().copy_(diagonal + shift)
+            torch.add(diagonal, shift, out=curvature.diagonal())
             factor, failed = torch.linalg.cholesky_ex(curvature)
             if not failed:
-                straight = torch.cholesky_solve(-gradient[:, None], factor)[:, 0]
-                promised = float(straight @ (shift * straight - gradient))
-                step, loss, gain = self._best_bend(straight, factor, penalty, promised)
+                straight = torch.cholesky_solve(downhill, factor).squeeze(1)
+                promised = -float(straight @ gradient.sub(straight, alpha=shift))
+                point, loss, gain = self._best_bend(straight, factor, penalty, promised)
                 if gain > 0 and promised > 0:
                     self._damping *= max(1 / 3, 1 - (2 * min(gain / promised, 1) - 1) ** 3)
                     self._damping = max(self._damping, 1e-16)
-                    self._weights.set(self.point + step)
-                    self.point, self.loss = self._weights.get(), loss
+                    self.point, self.loss = point, loss
                     return gain / total
             self._damping *= 2 ** (refusals + 1)
         return None
@@ -222,17 +231,18 @@ class _Search:
     def _best_bend(
         self, straight: Tensor, factor: Tensor, penalty: Tensor | None, promised: float
     ) -> tuple[Tensor, float, float]:
-        """The step or a correction of it, with its loss and its gain in penalised loss."""
-        step, best = straight, (straight, math.inf, -math.inf)
+        """Move by the step or a correction of it: the point, its loss and its penalised gain."""
+        step, best = straight, (self.point, math.inf, -math.inf)
         for _ in range(_MAX_BENDS + 1):
-            self._weights.set(self.point + step)
+            point = self._weights.set(self.point + step)
             loss = self._objective.loss()
             gain = self.loss - loss
             if penalty is not None:
-                gain -= float((2 * self.point + step) @ (penalty @ step))
+                gain -= float(step.add(self.point, alpha=2) @ (penalty @ step))
             if not gain > best[2]:
+                self._weights.set(best[0])
                 break
-            best = step, loss, gain
+            best = point, loss, gain
             if self._bending is None or gain > 0.9 * promised:
                 break
             if (unforeseen := self._bending.unforeseen(step)) is None:

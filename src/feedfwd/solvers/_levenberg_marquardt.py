@@ -19,6 +19,7 @@ from feedfwd.solvers._damped_steps import (
 from feedfwd.solvers._jacobian import Jacobian
 from feedfwd.solvers._monitor import Monitor, Solution
 from feedfwd.solvers._rows import Rows
+from feedfwd.solvers._spline_jacobian import SplineJacobian, is_spline_kan
 
 
 def levenberg_marquardt(
@@ -99,17 +100,19 @@ class _RowLoss:
         size = max(CHUNK_ENTRIES // n_parameters, 1)
         self._chunks = [shares[start : start + size] for start in range(0, len(rows), size)]
         self._module = module
+        is_written_out = inputs.ndim == 2 and is_spline_kan(module)
+        self._splines = SplineJacobian(module) if is_written_out else None
 
     @cached_property
-    def _jacobian(self) -> Jacobian:
-        return Jacobian(self._module, self._chunks[0].inputs[:8])
+    def _jacobian(self) -> Jacobian | SplineJacobian:
+        return self._splines or Jacobian(self._module, self._chunks[0].inputs[:8])
 
     @torch.no_grad()
     def loss(self) -> float:
         total = 0.0
         for chunk in self._chunks:
             assert chunk.weights is not None
-            outputs = self._module(chunk.inputs)
+            outputs = (self._splines.outputs if self._splines else self._module)(chunk.inputs)
             if outputs.ndim != 2 or not (chunk.has_classes or outputs.shape == chunk.targets.shape):
                 raise ValueError(
                     "outputs and float targets must both have shape (rows, outputs), got "
@@ -131,6 +134,9 @@ class _RowLoss:
 def _squared_error_terms(outputs: Tensor, targets: Tensor) -> Iterator[tuple[Tensor, Tensor]]:
     """Each residual of a row's loss, with its derivative with respect to the outputs."""
     count = outputs.shape[1]
+    if count == 1:  # spares the usual case four calls
+        yield outputs.new_ones(1), (outputs - targets).view(-1)
+        return
     axes = torch.eye(count, dtype=outputs.dtype, device=outputs.device) / math.sqrt(count)
     yield from zip(axes, (outputs - targets).T / math.sqrt(count), strict=True)
 
