@@ -6,6 +6,7 @@ number. Davies and others (2021) tied the signature to the slope of the cusp, wh
 longitudinal translation and the two parts of the meridional one.
 """
 
+import pandas as pd
 import torch
 from _shared import finish, options, panels
 from sklearn.linear_model import LinearRegression
@@ -42,12 +43,11 @@ def main(arguments=None):
 
     def draw():
         bars, graph = panels("How far each moves the output", "The pruned KAN")
-        names = [f"{name} (x{i})" for i, name in enumerate(X.columns)]
-        bars.barh(names, before, -0.4, align="edge", label="before pruning")
-        bars.barh(names, pruned.importance(x).inputs.numpy(), 0.4, align="edge", label="after")
+        bars.barh(X.columns, before, -0.4, align="edge", label="before pruning")
+        bars.barh(X.columns, pruned.importance(x).inputs.numpy(), 0.4, align="edge", label="after")
         bars.legend(fontsize=8, frameon=False)
         bars.figure.set_figwidth(10)
-        return ff.report.plot_kan(pruned, x, ax=graph)
+        return ff.report.plot_kan(pruned, pd.DataFrame(x.numpy(), columns=X.columns), ax=graph)
 
     results = {
         name: {

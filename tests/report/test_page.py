@@ -3,6 +3,8 @@ import os
 import re
 import shutil
 import subprocess
+import warnings
+from concurrent.futures import ThreadPoolExecutor, wait
 from html import unescape
 from html.parser import HTMLParser
 
@@ -163,3 +165,25 @@ def test_the_page_fits_a_phone_and_a_desktop(awkward_page, tmp_path):
         assert len(view["plots"]) == awkward_page.count('class="plot"') == 7
         assert min(view["plots"]) > 270
         assert view["smallest"] > 7.5
+
+
+def test_pages_drawn_in_threads_agree_and_leave_the_settings_alone(monkeypatch):
+    X = np.random.default_rng(0).random((30, 1))
+    model = ff.PerceptronClassifier(random_state=0).fit(X, y := X[:, 0] > 0.5)
+    pool, pages = ThreadPoolExecutor(2), []
+
+    def overlap(outcome):
+        """Lets the second page begin within the first, and end after it."""
+        if len(pages) < 2:
+            pages.append(pool.submit(report.to_html, model, X, y))
+            wait(pages[1:], timeout=0.3)
+        else:
+            wait(pages[:1], timeout=30)
+        return [], []
+
+    monkeypatch.setattr("feedfwd.report._sections.columns", overlap)
+    with matplotlib.rc_context({"font.size": 17}), pool:
+        settings, filters = matplotlib.rcParams.copy(), list(warnings.filters)
+        pages.append(pool.submit(report.to_html, model, X, y))
+        assert pages[0].result() == pages[1].result()
+        assert (matplotlib.rcParams.copy(), warnings.filters) == (settings, filters)

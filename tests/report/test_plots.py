@@ -11,7 +11,7 @@ from matplotlib.figure import Figure
 
 import feedfwd as ff
 from feedfwd import report
-from feedfwd.report._style import plain
+from feedfwd.report.style import plain
 
 
 @pytest.fixture(scope="module")
@@ -127,6 +127,13 @@ def test_a_kans_edges_are_named():
     y = (np.sin(3 * X["u"]) + X["v"] ** 2).rename("f")
     model = ff.KANRegressor((), grid=10, random_state=0).fit(X, y)
     assert texts(report.plot_kan(model, X, named=True)) == ["sin", "x^2", "u", "v", "f"]
+
+
+def test_a_frame_names_the_inputs_of_a_kan_module():
+    kan = ff.nn.KAN([3, 1], columns=[0, 2], generator=torch.Generator().manual_seed(0))
+    X = pd.DataFrame(np.random.default_rng(0).uniform(-1, 1, (50, 3)), columns=["u", "idle", "v"])
+    assert texts(report.plot_kan(kan, X)) == ["u", "v", "y"]
+    assert texts(report.plot_kan(kan, X.to_numpy(copy=True))) == ["x0", "x2", "y"]
 
 
 def test_a_wide_kan_module_shows_its_strongest_edges():

@@ -38,9 +38,7 @@ def report(
     check_output(output, [model, table])
 
     from feedfwd.estimators.loading import load
-    from feedfwd.report._outcome import Outcome
-    from feedfwd.report._page import notices, save_page
-    from feedfwd.report._sections import scores
+    from feedfwd.report import write
 
     estimator = load(model)
     targets = list(target or estimator.target_encoding_.names)
@@ -48,13 +46,13 @@ def report(
     describe(read, sys.stdout)
     # An error about a row then gives its number in the file.
     frame = usable_rows(read.frame.set_axis(read.rows), targets, None)
+    X, y = frame[estimator.encoding_.names], frame[targets]
     try:
-        outcome = Outcome.of(estimator, frame[estimator.encoding_.names], frame[targets])
+        written = write(estimator, X, y, output, source=Path(read.name).name)
     except ValueError as error:
         raise ValueError(f"{read.name}: {error}") from error
-    save_page(outcome, output, source=Path(read.name).name)
-    for score in scores(outcome):
+    for score in written.scores:
         say(f"{score.name} {score.value}  ({score.remark})", sys.stdout)
-    for notice in notices(outcome):
+    for notice in written.notices:
         say(f"Warning: {notice}", sys.stdout)
     say(f"Wrote {output}", sys.stdout)

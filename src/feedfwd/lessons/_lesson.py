@@ -48,7 +48,7 @@ class Lesson:
 
     def figure(self) -> "Figure":
         """The lesson's picture."""
-        from feedfwd.report import _style as style
+        from feedfwd.report import style
 
         rows, (width, height) = -(-len(self.panels) // _PANELS_ACROSS), _PANEL_INCHES
         figure = style.new_axis((_PANELS_ACROSS * width, rows * height)).figure
@@ -64,7 +64,7 @@ def plot_lines(
     lines: Mapping[str, tuple[Any, Any]], *, x: str, y: str, log: bool = False, ax: "Axes"
 ) -> None:
     """Named curves, with a key."""
-    from feedfwd.report import _style as style
+    from feedfwd.report import style
 
     style.styled(ax, x=x, y=y)
     drawn = [

@@ -76,7 +76,7 @@ def rbf(*, seed: int = 0, hidden: int = 20) -> Lesson:
 
 @torch.no_grad()
 def _plot_fits(models: dict[str, RBF], train: Rows, end: float, *, ax: "Axes") -> None:
-    from feedfwd.report import _style as style
+    from feedfwd.report import style
 
     x = torch.linspace(-3, end, 400)[:, None]
     style.dots(ax, train.inputs, train.targets, color=style.GREY, s=7, alpha=0.5)
@@ -85,7 +85,7 @@ def _plot_fits(models: dict[str, RBF], train: Rows, end: float, *, ax: "Axes") -
 
 @torch.no_grad()
 def _plot_bumps(model: RBF, x: torch.Tensor, *, ax: "Axes") -> None:
-    from feedfwd.report import _style as style
+    from feedfwd.report import style
 
     style.styled(ax, x="x", y="Weight \N{MULTIPLICATION SIGN} response")
     ax.plot(x, model.features(x) * model.linear.weight, color=style.ORANGE, lw=1, alpha=0.7)

@@ -73,7 +73,7 @@ def _solves(model: ShallowClassifier) -> bool:
 
 
 def _plot_starts(runs: dict[int, list[ShallowClassifier]], *, ax: "Axes") -> None:
-    from feedfwd.report import _style as style
+    from feedfwd.report import style
 
     style.styled(ax, x="Step", y="Cross-entropy")
     keys = {}

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from feedfwd.report import _style as style
+from feedfwd.report import style
 from feedfwd.report._probe import Probe
 from feedfwd.tables.columns import Category, Date
 

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LinearSegmentedColormap
 
-from feedfwd.report import _style as style
+from feedfwd.report import style
 
 _MOST_CLASSES = 26
 _MOST_CLASSES_WITH_COUNTS = 10

@@ -8,8 +8,7 @@ import pandas as pd
 
 from feedfwd.estimators.formula import FormulaRegressor, NoShortFormulaWarning
 from feedfwd.nn import KAN, MLP, RBF, Perceptron
-from feedfwd.report import _kan, _maps, _perceptron, _rbf, _training
-from feedfwd.report import _style as style
+from feedfwd.report import _kan, _maps, _perceptron, _rbf, _training, style
 from feedfwd.report._outcome import Outcome
 from feedfwd.report._sections import Panel, Picture, Text
 from feedfwd.tables.frames import take_rows

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 import numpy as np
+import pandas as pd
 import torch
 from matplotlib.axes import Axes
 from matplotlib.patches import Circle, FancyBboxPatch, PathPatch
@@ -11,8 +12,9 @@ from scipy.optimize import isotonic_regression
 from torch import Tensor
 
 from feedfwd.nn import KAN
-from feedfwd.report import _style as style
+from feedfwd.report import style
 from feedfwd.report._probe import Probe
+from feedfwd.tables.frames import column_names
 
 MOST_EDGES = 10
 """In each layer: more would be too small to read."""
@@ -45,13 +47,13 @@ def plot_kan(model: Any, X: Any, *, named: bool = False, ax: Axes | None = None)
 
     Args:
         model: A fitted KAN estimator, or a `feedfwd.nn.KAN`.
-        X: Rows like those that it was trained on.
+        X: Rows like those that it was trained on. A DataFrame's columns name a module's inputs.
         named: Write a function's name, such as sin, on each curve that closely follows one.
         ax: Where to draw.
     """
     kan, inputs, sources, targets = _unpack(model, X)
     layers = _strong_edges(kan, inputs[:_ROWS])
-    sources = [style.plain(sources[column], 18) for column in kan.columns or range(len(sources))]
+    sources = [style.plain(sources[column], 28) for column in kan.columns or range(len(sources))]
     targets = [style.plain(name, 14) for name in targets]
     heights = _arrange(layers)
 
@@ -90,9 +92,12 @@ def plot_kan(model: Any, X: Any, *, named: bool = False, ax: Axes | None = None)
 def _unpack(model: Any, X: Any) -> tuple[KAN, Tensor, list[Any], list[Any]]:
     """The network, its inputs, and the names of its inputs and outputs."""
     if isinstance(model, KAN):
-        inputs = torch.as_tensor(X).to(model.layers[0].bias).reshape(-1, model.in_features)
+        names = [f"x{i}" for i in range(model.in_features)]
+        if isinstance(X, pd.DataFrame):
+            names, X = column_names(X) or names, X.to_numpy(float, copy=True)
+        inputs = torch.as_tensor(X).to(model.layers[0].bias).reshape(-1, len(names))
         outputs = [f"y{i}" for i in range(model.out_features)] if model.out_features > 1 else ["y"]
-        return model, inputs, [f"x{i}" for i in range(model.in_features)], outputs
+        return model, inputs, names, outputs
     probe, kan = Probe(model, X), model.module_
     if not isinstance(kan, KAN):
         raise ValueError(f"plot_kan needs a KAN, got {type(model).__name__}")

@@ -11,7 +11,7 @@ from matplotlib.lines import Line2D
 from matplotlib.ticker import MaxNLocator
 
 from feedfwd.nn import MLP
-from feedfwd.report import _style as style
+from feedfwd.report import style
 from feedfwd.report._probe import Probe
 from feedfwd.tables.columns import Date
 

@@ -6,7 +6,8 @@ import re
 import warnings
 from collections.abc import Iterator
 from importlib.resources import files
-from typing import Any
+from threading import Lock
+from typing import Any, NamedTuple
 
 import jinja2
 import matplotlib.style
@@ -25,9 +26,21 @@ _SVG_STYLE = {"svg.fonttype": "none", "svg.hashsalt": "feedfwd", "axes.formatter
 _NO_METADATA = dict.fromkeys(["Creator", "Date", "Format", "Type"])
 # Of the dots, which are stored as a picture: sharp on a dense screen, at about 60 KB a plot.
 _DPI = 180
+# matplotlib's settings and the warning filters are global. Two pages drawn at once would each
+# put back what the other had set.
+_DRAWING = Lock()
 
 
-def write(model: Any, X: Any, y: Any, path: str | os.PathLike[str]) -> None:
+class Report(NamedTuple):
+    """The scores at the top of a page, and what a reader must know before believing them."""
+
+    scores: list[sections.Score]
+    notices: list[str]
+
+
+def write(
+    model: Any, X: Any, y: Any, path: str | os.PathLike[str], *, source: str | None = None
+) -> Report:
     """Write the report on a fitted model to an HTML file, which opens offline.
 
     Args:
@@ -35,24 +48,20 @@ def write(model: Any, X: Any, y: Any, path: str | os.PathLike[str]) -> None:
         X: The rows to judge it on: best, ones that it has not learned from.
         y: Their targets.
         path: The file to write. If anything fails, it is left as it was.
+        source: What the page calls these rows, such as their file's name.
     """
-    save_page(Outcome.of(model, X, y), path)
+    page, report = _render(Outcome.of(model, X, y), source)
+    with replacing(path) as temporary:
+        temporary.write_text(page, encoding="utf-8", errors="replace")
+    return report
 
 
 def to_html(model: Any, X: Any, y: Any) -> str:
     """The page that `write` writes."""
-    return _render(Outcome.of(model, X, y), source=None)
+    return _render(Outcome.of(model, X, y), source=None)[0]
 
 
-def save_page(outcome: Outcome, path: str | os.PathLike[str], *, source: str | None = None) -> None:
-    """`source` names the file that the rows came from."""
-    page = _render(outcome, source)
-    with replacing(path) as temporary:
-        temporary.write_text(page, encoding="utf-8", errors="replace")
-
-
-def notices(outcome: Outcome) -> Iterator[str]:
-    """What a reader must know before believing the scores."""
+def _notices(outcome: Outcome) -> Iterator[str]:
     is_training_table = outcome.is_training_table
     if is_training_table is None:
         yield (
@@ -73,23 +82,23 @@ def notices(outcome: Outcome) -> Iterator[str]:
             )
 
 
-def _render(outcome: Outcome, source: str | None) -> str:
-    model = outcome.model
+def _render(outcome: Outcome, source: str | None) -> tuple[str, Report]:
+    model, report = outcome.model, Report(list(sections.scores(outcome)), list(_notices(outcome)))
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
     environment.filters["svg"] = _svg
     template = environment.from_string(files(__package__).joinpath("page.html").read_text("utf-8"))
-    with matplotlib.style.context(["default", _SVG_STYLE]), warnings.catch_warnings():
+    with _DRAWING, matplotlib.style.context(["default", _SVG_STYLE]), warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Glyph .* missing from font")
         ranking, effects = sections.columns(outcome)
-        return template.render(
+        page = template.render(
             estimator=type(model).__name__,
             targets=", ".join(outcome.actual.columns),
             n_rows=len(outcome.actual),
             source=source,
-            notices=list(notices(outcome)),
-            scores=list(sections.scores(outcome)),
+            notices=report.notices,
+            scores=report.scores,
             facts=facts(model),
             errors=list(sections.errors(outcome)),
             learning=[*sections.learning(model), *ranking],
@@ -100,6 +109,7 @@ def _render(outcome: Outcome, source: str | None) -> str:
             most_targets=sections.MOST_TARGETS,
             n_targets=outcome.actual.shape[1],
         )
+    return page, report
 
 
 def _svg(ax: Axes) -> Markup:

@@ -5,17 +5,15 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-import torch
 from matplotlib.axes import Axes
 from matplotlib.colors import CenteredNorm, LinearSegmentedColormap
 from matplotlib.patches import Patch
 from matplotlib.ticker import MaxNLocator
 from sklearn.utils.validation import check_is_fitted
 
-from feedfwd.report import _style as style
+from feedfwd.report import style
+from feedfwd.report._probe import Probe
 from feedfwd.tables.columns import FreeText
-from feedfwd.tables.features import Encoder
-from feedfwd.tables.frames import as_table, take_rows
 from feedfwd.tables.hashing import buckets_of, hash_text, words_of
 
 _MOST_INPUTS = 16
@@ -81,12 +79,9 @@ def _require_perceptron(model: Any) -> None:
 
 def _standardized(model: Any, X: Any) -> pd.DataFrame:
     """What one standard deviation of each input, and of each common word, adds to the scores."""
-    encoding = model.encoding_
-    table = encoding.select(as_table(X), owner=type(model).__name__)
-    table = take_rows(table, style.sampled(len(table), style.MOST_DOTS))
-    inputs = Encoder(encoding.columns, torch.float64)(torch.from_numpy(encoding.read(table)))
-    parts = [model.weights_.mul(inputs.numpy().std(0), axis=0)]
-    for column, cells in encoding.pairs(table):
+    probe = Probe(model, X)
+    parts = [model.weights_.mul(probe.inputs().numpy().std(0), axis=0)]
+    for column, cells in probe.encoding.pairs(probe.table):
         if isinstance(column, FreeText):
             words = Counter(filter(str.isalnum, words_of(" ".join(map(str, cells.dropna())))))
             common = [word for word, _ in words.most_common(_MOST_WORDS)]

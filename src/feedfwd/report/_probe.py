@@ -1,5 +1,6 @@
 """Asking a model about rows made up from a table."""
 
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,7 @@ import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
 
-from feedfwd.report._style import MOST_DOTS, sampled
+from feedfwd.report.style import MOST_DOTS, sampled
 from feedfwd.tables.columns import Column, Number
 from feedfwd.tables.features import Encoder
 from feedfwd.tables.frames import as_table, find_column, take_rows
@@ -21,7 +22,8 @@ class Probe:
     """A fitted model with a sample of a table, as numeric rows that are cheap to alter.
 
     Attributes:
-        rows: (rows, columns), in random order.
+        table: The sample, in random order.
+        rows: The same as numeric rows.
         output_names: The target or the class of each column that a call returns.
     """
 
@@ -31,13 +33,17 @@ class Probe:
         self.columns: tuple[Column, ...] = self.encoding.columns
         table = self.encoding.select(as_table(X), owner=type(model).__name__)
         self._size, self._positions = len(table), sampled(len(table), MOST_DOTS)
-        self.rows: np.ndarray = self.encoding.read(take_rows(table, self._positions))
+        self.table = take_rows(table, self._positions)
+        self.rows: np.ndarray = self.encoding.read(self.table)
         self.classifies = hasattr(model, "classes_")
         self.gives_scores = self.classifies and not hasattr(model, "predict_proba")
         self.output_names = list(
             model.classes_ if self.classifies else model.target_encoding_.names
         )
-        self._module = model.as_module()
+
+    @cached_property
+    def _module(self) -> torch.nn.Module:
+        return self.model.as_module()
 
     @torch.inference_mode()
     def __call__(self, rows: np.ndarray) -> np.ndarray:
@@ -49,10 +55,9 @@ class Probe:
         outputs = outputs.where(outputs.isfinite(), torch.nan)
         return outputs.unflatten(0, rows.shape[:-1]).numpy()
 
-    def inputs(self, rows: np.ndarray | None = None) -> Tensor:
-        """What the network sees of `rows`, or of the sample, in float64."""
-        encoder = Encoder(self.columns, torch.float64)
-        return encoder(torch.from_numpy(self.rows if rows is None else rows))
+    def inputs(self) -> Tensor:
+        """What the network sees of the sample, in float64."""
+        return Encoder(self.columns, torch.float64)(torch.from_numpy(self.rows))
 
     def targets(self, y: Any) -> pd.DataFrame:
         """The targets of the sample."""

@@ -10,7 +10,7 @@ from matplotlib.lines import Line2D
 
 from feedfwd.functional.radial import KERNELS
 from feedfwd.nn import RBF
-from feedfwd.report import _style as style
+from feedfwd.report import style
 from feedfwd.report._maps import label_dates
 from feedfwd.report._probe import Probe
 

@@ -7,8 +7,7 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from feedfwd.comparison.losses import brier_losses
-from feedfwd.report import _effects, _errors, _maps, _perceptron, _training
-from feedfwd.report import _style as style
+from feedfwd.report import _effects, _errors, _maps, _perceptron, _training, style
 from feedfwd.report._outcome import Outcome
 from feedfwd.report._probe import Probe
 from feedfwd.tables.columns import Number

@@ -7,7 +7,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 from sklearn.utils.validation import check_is_fitted
 
-from feedfwd.report import _style as style
+from feedfwd.report import style
 
 
 def plot_learning_curve(model: Any, *, ax: Axes | None = None) -> Axes:

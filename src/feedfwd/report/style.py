@@ -1,4 +1,4 @@
-"""The look that all plots share, and how the user's text gets into one."""
+"""The look that the plots and the lessons share, and how the user's text gets into one."""
 
 import io
 import unicodedata
