@@ -21,3 +21,16 @@ def run(capsys):
         return status, *capsys.readouterr()
 
     return command
+
+
+@pytest.fixture
+def small_memory(monkeypatch):
+    """Makes a table of a few thousand rows count as large, with several pieces."""
+    from feedfwd.tables import parts
+    from feedfwd.tables.reading import _parquet, _scan, _text
+
+    monkeypatch.setattr(_scan, "LARGE", 50_000)
+    monkeypatch.setattr(_scan, "PIECE", 100_000)
+    monkeypatch.setattr(parts, "_BLOCK_BYTES", 500)
+    monkeypatch.setattr(_text, "BLOCK_BYTES_PER_COLUMN", 2**11)
+    monkeypatch.setattr(_parquet, "_BATCH_CELLS", 2**12)

@@ -18,4 +18,8 @@ from .estimators.shallow import ShallowClassifier as ShallowClassifier
 from .estimators.shallow import ShallowRegressor as ShallowRegressor
 from .exporters.writing import PrecisionWarning as PrecisionWarning
 from .exporters.writing import export as export
+from .storage.checkpoint import Checkpoint as Checkpoint
+from .tables.reading import read_batches as read_batches
+from .tables.reading import read_parts as read_parts
 from .tables.reading import read_table as read_table
+from .workers.channel import WorkerError as WorkerError

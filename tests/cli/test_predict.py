@@ -115,7 +115,7 @@ def test_a_full_disk_leaves_the_earlier_output(predict, tmp_path, monkeypatch):
         file.write(b"predic")
         raise OSError(errno.ENOSPC, "No space left on device")
 
-    monkeypatch.setattr(writing, "write_table", write_half)
+    monkeypatch.setattr(writing, "write_tables", write_half)
     (tmp_path / "out.csv").write_text("earlier")
     with pytest.raises(ValueError, match=r"out\.csv: No space left"):
         predict(TRAINING)

@@ -9,11 +9,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from feedfwd.tables.writing import format_of, write_table
+from feedfwd.tables.writing import format_of, write_tables
 
 
 def written(columns, name="out.csv"):
-    write_table(pa.table(columns), file := io.BytesIO(), name=Path(name))
+    table = pa.table(columns)
+    write_tables([table[:1], table[1:]], file := io.BytesIO(), name=Path(name))
     return file.getvalue()
 
 

@@ -2,27 +2,27 @@
 
 import sys
 import time
-from collections.abc import Iterator
-from itertools import count
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from threading import Event
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from feedfwd.cli._outputs import check_output
+from feedfwd.cli._outputs import check_output, unused_sibling
 from feedfwd.cli._progress import deferred_interrupt, progress_bar
 from feedfwd.cli._reading import ReadOptions, counted, say
-from feedfwd.cli._training import ColumnOptions, TablePath, Task, TrainingRows, read_training_rows
-
-if TYPE_CHECKING:
-    import numpy as np
+from feedfwd.cli._scoring import Holdout, describe_score, hold_out
+from feedfwd.cli._targets import Task
+from feedfwd.cli._torchrun import own_device, process_group, worker_count
+from feedfwd.cli._training import ColumnOptions, TablePath, TrainingRows, read_training_table
 
 Family = Literal["mlp", "shallow", "kan", "rbf", "perceptron", "formula"]
 
 _ONLY_TASK: dict[str, Task] = {"perceptron": "classification", "formula": "regression"}
-_SCORE_ONE_IN = 5
-_FEWEST_ROWS_TO_SCORE = 20
+_LEARN_IN_PARTS = ("mlp", "perceptron")
 
 
 def fit(
@@ -37,11 +37,13 @@ def fit(
     seed: int = 0,
     device: str | None = None,
     score: bool = True,
+    checkpoint_every: float = 10.0,
     reading: ReadOptions | None = None,
 ) -> None:
     """Train a network on a table, score it and save it.
 
     The saved model learns from all rows. The score comes from a second fit, on four fifths of them.
+    The MLP and the perceptron take a table of any size, and go on where a killed fit left off.
 
     Parameters
     ----------
@@ -61,43 +63,121 @@ def fit(
         Where to train, such as cuda; by default the CPU.
     score
         Whether to run the second fit.
+    checkpoint_every
+        The seconds between two checkpoints, which are kept beside the output; inf for none.
     """
     check_output(output, [table])
-    rows = read_training_rows(table, columns, reading, task=_ONLY_TASK.get(model))
+    if not checkpoint_every >= 0:
+        raise ValueError(f"--checkpoint-every must be zero or more seconds, got {checkpoint_every}")
+    if worker_count() > 1 and model != "mlp":
+        raise ValueError(f"only the mlp trains on several workers, got --model {model}")
+    if worker_count() > 1 and table == Path("-"):
+        raise ValueError("several workers must each read a file, got standard input")
+    # The system's temporary folder may itself be in memory. /dev/null has no folder to use.
+    beside = None if output.exists() and not output.is_file() else output
+    with process_group() as workers:
+        rows = read_training_table(
+            table,
+            columns,
+            reading,
+            task=_ONLY_TASK.get(model),
+            whole=model not in _LEARN_IN_PARTS,
+            folder=beside and beside.parent,
+        )
+        holdout = hold_out(rows, seed) if score else None
+        if holdout and time_limit is not None and time_limit > 0:
+            time_limit /= 2
+        given = {"device": own_device(device), "max_parameters": max_parameters}
+        given |= {"time_limit": time_limit, "random_state": seed}
+        new_estimator = partial(_estimator, model, rows.classifies, given)
 
-    from sklearn.base import clone
+        with deferred_interrupt() as interrupted:
+            trainer = _Trainer(interrupted, workers, beside, checkpoint_every, [])
+            start = time.perf_counter()
+            estimator = trainer.fit(new_estimator(), rows.parts, "Training", ".checkpoint")
+            _print(_describe_fit(estimator, rows.n_rows, time.perf_counter() - start))
+            if holdout and estimator.stop_reason_ != "interrupted":
+                _print(_score(new_estimator(), holdout, trainer))
+            elif score and not holdout:
+                say("Not scored: there are too few different rows to hold any out", sys.stdout)
+            if trainer.leads:
+                _save(estimator, output, trainer)
+    if interrupted.is_set():
+        raise KeyboardInterrupt
 
+
+@dataclass(frozen=True)
+class _Trainer:
+    """What the command's two fits share.
+
+    Attributes:
+        output: The file beside which checkpoints go, if they can.
+        checkpoints: Those of the fits that have ended.
+    """
+
+    interrupted: Event
+    workers: Any
+    output: Path | None
+    checkpoint_every: float
+    checkpoints: list[Path]
+
+    @property
+    def leads(self) -> bool:
+        return self.workers is None or self.workers.rank() == 0
+
+    def fit(self, estimator: Any, parts: Sequence[TrainingRows], label: str, suffix: str) -> Any:
+        from feedfwd.storage.checkpoint import Checkpoint
+        from feedfwd.tables.parts import mapped
+
+        with progress_bar(label, self.interrupted, shown=self.leads) as callback:
+            if not hasattr(estimator, "fit_parts"):
+                return estimator.fit(*parts[0].arguments, callback=callback)
+            options = {} if self.workers is None else {"process_group": self.workers}
+            if self.output is not None:
+                path = Path(f"{self.output}{suffix}")
+                notify = partial(say, file=sys.stdout)
+                options["checkpoint"] = Checkpoint(path, every=self.checkpoint_every, notify=notify)
+            try:
+                arguments = mapped(lambda part: part.arguments, parts)
+                estimator.fit_parts(arguments, callback=callback, **options)
+            except ConnectionError as error:
+                advice = "run the same command again to go on from the last checkpoint"
+                raise ConnectionError(f"{error}; {advice}") from error
+        if "checkpoint" in options:  # only now is it sure that any file there is a checkpoint
+            self.checkpoints.append(options["checkpoint"].path)
+        if estimator.stop_reason_ == "interrupted":  # perhaps on another worker
+            self.interrupted.set()
+        return estimator
+
+
+def _estimator(model: Family, classifies: bool, options: dict[str, Any]) -> Any:
     from feedfwd.estimators.loading import estimator_class
 
-    split = next(rows.splits(_SCORE_ONE_IN, seed), None) if score else None
-    if len(rows.X) < _FEWEST_ROWS_TO_SCORE:
-        split = None
-    estimator: Any = estimator_class(model, classifies=rows.classifies)()
-    estimator.set_params(random_state=seed)
-    for name, value in (("device", device), ("max_parameters", max_parameters)):
-        if value is None:
-            continue
-        if name not in estimator.get_params():
-            raise ValueError(f"the {model} takes no --{name.replace('_', '-')}")
-        estimator.set_params(**{name: value})
-    if time_limit is not None:
-        estimator.set_params(time_limit=time_limit / 2 if split and time_limit > 0 else time_limit)
+    estimator = estimator_class(model, classifies=classifies)()
+    given = {name: value for name, value in options.items() if value is not None}
+    for name in given.keys() - estimator.get_params().keys():
+        raise ValueError(f"the {model} takes no --{name.replace('_', '-')}")
+    return estimator.set_params(**given)
 
-    with deferred_interrupt() as interrupted:
-        start = time.perf_counter()
-        with progress_bar("Training", interrupted) as callback:
-            estimator.fit(rows.X, rows.y, rows.weights, callback=callback)
-        _print(_describe_fit(estimator, len(rows.X), time.perf_counter() - start))
-        if split and not interrupted.is_set():
-            _print(_describe_score(clone(estimator), rows, *split, interrupted))
-        elif score and not split:
-            say("Not scored: there are too few different rows to hold any out", sys.stdout)
-        path = _unused_sibling(output) if interrupted.is_set() else output
-        estimator.save(path)
-    if path != output:
+
+def _score(estimator: Any, holdout: Holdout, trainer: _Trainer) -> Iterator[str]:
+    try:
+        trainer.fit(estimator, holdout.train, "Scoring", ".score.checkpoint")
+        if not trainer.interrupted.is_set():
+            yield from describe_score(estimator, holdout)
+    except ValueError as error:  # a class in one row only, say: the full fit still stands
+        yield f"Not scored: {error}"
+
+
+def _save(estimator: Any, output: Path, trainer: _Trainer) -> None:
+    if trainer.interrupted.is_set():
+        estimator.save(path := unused_sibling(output))
         say(f"Saved the best model so far as {path}", sys.stdout)
-        raise KeyboardInterrupt
-    say(f"Saved {path}", sys.stdout)
+        return
+    estimator.save(output)
+    say(f"Saved {output}", sys.stdout)
+    for checkpoint in trainer.checkpoints:
+        checkpoint.unlink(missing_ok=True)
 
 
 def _describe_fit(estimator: Any, n_rows: int, seconds: float) -> Iterator[str]:
@@ -114,46 +194,6 @@ def _describe_fit(estimator: Any, n_rows: int, seconds: float) -> Iterator[str]:
     yield line
     if hasattr(estimator, "summary"):
         yield from (f"  {line}" for line in estimator.summary().splitlines())
-
-
-def _describe_score(
-    estimator: Any, rows: TrainingRows, train: "np.ndarray", test: "np.ndarray", interrupted: Event
-) -> Iterator[str]:
-    from sklearn.dummy import DummyClassifier, DummyRegressor
-
-    from feedfwd.estimators.scores import scores
-
-    def part(positions: "np.ndarray") -> tuple[Any, Any, Any]:
-        weights = None if rows.weights is None else rows.weights.iloc[positions]
-        return rows.X.iloc[positions], rows.y.iloc[positions], weights
-
-    try:
-        with progress_bar("Scoring", interrupted) as callback:
-            estimator.fit(*part(train), callback=callback)
-        ours = scores(estimator, *part(test))
-    except ValueError as error:  # a class in one row only, say: the full fit still stands
-        yield f"Not scored: {error}"
-        return
-    if interrupted.is_set():
-        return
-    baseline = DummyClassifier() if rows.classifies else DummyRegressor()
-    trivial = scores(baseline.fit(*part(train)), *part(test))
-    guess = "the commonest class" if rows.classifies else "the mean"
-    kind = "latest " if rows.times is not None else ""
-    origin = f" of unseen {rows.groups.name} groups" if rows.groups is not None else ""
-    yield f"Score on {counted(len(test), f'{kind}held-out row')}{origin}:"
-    for name, value in ours.items():
-        yield f"  {name} {_rounded(value)}  (always {guess}: {_rounded(trivial[name])})"
-
-
-def _rounded(value: float) -> str:
-    return f"{value:,.0f}" if 1e4 <= abs(value) < 1e9 else f"{value:.4g}"
-
-
-def _unused_sibling(output: Path) -> Path:
-    tags = (f"interrupted{number if number > 1 else ''}" for number in count(1))
-    paths = (output.with_name(f"{output.stem}.{tag}{output.suffix}") for tag in tags)
-    return next(path for path in paths if not path.exists())
 
 
 def _print(lines: Iterator[str]) -> None:

@@ -1,8 +1,9 @@
-"""Checks of an output path, made before any work is done."""
+"""Output paths: checked before any work is done, and never taken from another file."""
 
 import os
 import tempfile
 from collections.abc import Iterable
+from itertools import count
 from pathlib import Path
 
 
@@ -25,3 +26,10 @@ def check_output(path: Path, inputs: Iterable[Path]) -> None:
         tempfile.TemporaryFile(dir=path.resolve().parent).close()
     except OSError as error:
         raise ValueError(f"cannot write {path}: {error.strerror}") from error
+
+
+def unused_sibling(output: Path) -> Path:
+    """A path beside `output` for the model of an interrupted fit, which replaces no file."""
+    tags = (f"interrupted{number if number > 1 else ''}" for number in count(1))
+    paths = (output.with_name(f"{output.stem}.{tag}{output.suffix}") for tag in tags)
+    return next(path for path in paths if not path.exists())

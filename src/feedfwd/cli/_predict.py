@@ -2,24 +2,27 @@
 
 import sys
 from collections.abc import Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
 from feedfwd.cli._outputs import check_output
-from feedfwd.cli._reading import ReadOptions, counted, describe, read_for_model, say
+from feedfwd.cli._reading import ReadOptions, counted, describe, say, scan_for_model
 from feedfwd.cli._training import TablePath
 
 if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
+    import pyarrow as pa
 
     from feedfwd.tables.encoding import Encoding
     from feedfwd.tables.reading import Reading
 
 # A value is far outside the training range if it is beyond it by this share of its width.
 _FAR = 0.5
+_MOST_OUTPUT_CELLS = 2**22
 _STANDARD_OUTPUT = Path("-")
 
 
@@ -45,10 +48,8 @@ def predict(
     keep
         A column to copy into the output with its text unchanged. Repeat for more; '*' for all.
     """
-    import pyarrow as pa
-
     from feedfwd.storage.atomic import replacing
-    from feedfwd.tables.writing import format_of, write_table
+    from feedfwd.tables.writing import format_of, write_tables
 
     to_file = output != _STANDARD_OUTPUT
     if to_file:
@@ -58,26 +59,47 @@ def predict(
     from feedfwd.estimators.loading import load
 
     estimator = load(model)
-    read = read_for_model(table, reading, estimator, verbatim=keep)
+    scan = scan_for_model(table, reading, estimator, verbatim=keep, whole=False)
+    whole = None if scan.is_large else scan.whole()
     messages = sys.stdout if to_file else sys.stderr
-    describe(read, messages)
-    # An error about a row then gives its number in the file.
-    inputs = read.frame[estimator.encoding_.names].set_axis(read.rows)
-    try:
-        predictions = _predictions(estimator, inputs)
-    except ValueError as error:
-        raise ValueError(f"{read.name}: {error}") from error
-    for warning in _warnings(estimator.encoding_, read):
-        say(f"Warning: {warning}", messages)
+    describe(whole or scan, messages)
+    far = _Unusual("far outside the training range")
+    unseen = _Unusual("with a category that was not learned")
 
-    kept = [f"input_{name}" if name in predictions else name for name in read.carried.column_names]
-    result = pa.table([*read.carried.columns, *predictions.values()], names=[*kept, *predictions])
+    def results() -> Iterator["pa.Table"]:
+        for piece in [whole] if whole else scan.pieces():
+            yield from _results(estimator, piece)
+            far.add(_far_outside(estimator.encoding_, piece.frame), piece.rows)
+            unseen.add(_not_learned(estimator.encoding_, piece.frame), piece.rows)
+
     if to_file:
         with replacing(output) as temporary, temporary.open("wb") as file:
-            write_table(result, file, name=output)
-        say(f"Wrote {counted(len(result), 'prediction')} to {output}", messages)
+            write_tables(results(), file, name=output)
     else:
-        write_table(result, sys.stdout.buffer, name=output)
+        write_tables(results(), sys.stdout.buffer, name=output)
+    for unusual in (far, unseen):
+        if unusual.count:
+            say(f"Warning: {unusual}", messages)
+    if to_file:
+        say(f"Wrote {counted(scan.plan.n_rows, 'prediction')} to {output}", messages)
+
+
+def _results(estimator: Any, piece: "Reading") -> Iterator["pa.Table"]:
+    """The rows of the output, a bounded number of cells at a time."""
+    import pyarrow as pa
+
+    # An error about a row then gives its number in the file.
+    inputs = piece.frame[estimator.encoding_.names].set_axis(piece.rows)
+    outputs = getattr(estimator, "classes_", estimator.target_encoding_.names)
+    size = _MOST_OUTPUT_CELLS // len(outputs)
+    for start in range(0, len(inputs), size):
+        try:
+            predictions = _predictions(estimator, inputs.iloc[start : start + size])
+        except ValueError as error:
+            raise ValueError(f"{piece.name}: {error}") from error
+        carried = piece.carried[start : start + size]
+        kept = [f"input_{name}" if name in predictions else name for name in carried.column_names]
+        yield pa.table([*carried.columns, *predictions.values()], names=[*kept, *predictions])
 
 
 def _predictions(estimator: Any, inputs: "pd.DataFrame") -> "dict[str, np.ndarray]":
@@ -99,22 +121,41 @@ def _predictions(estimator: Any, inputs: "pd.DataFrame") -> "dict[str, np.ndarra
     return {"prediction": labels, **dict(zip(names, scores.T, strict=True))}
 
 
-def _warnings(encoding: "Encoding", read: "Reading") -> Iterator[str]:
-    """Which rows are unlike those that the model learned from."""
-    from feedfwd.tables.columns import UNSEEN, Category, Number
+@dataclass
+class _Unusual:
+    """The rows so far that are unlike those that the model learned from, in one way."""
 
-    far, unseen = {}, {}
+    way: str
+    count: int = 0
+    first_row: int = 0
+    names: list[str] = field(default_factory=list)
+
+    def add(self, flags: "dict[str, np.ndarray]", rows: "np.ndarray") -> None:
+        if flagged := {name: flag for name, flag in flags.items() if flag.any()}:
+            rows = rows[sum(flagged.values()) > 0]
+            self.count += len(rows)
+            self.first_row = self.first_row or int(rows[0])
+            self.names += [name for name in flagged if name not in self.names]
+
+    def __str__(self) -> str:
+        names = ", ".join(self.names[:5]) + (" and others" if len(self.names) > 5 else "")
+        rows = counted(self.count, "row")
+        return f"{rows} {self.way}, in {names}; the first is row {self.first_row}"
+
+
+def _far_outside(encoding: "Encoding", frame: "pd.DataFrame") -> "dict[str, np.ndarray]":
+    from feedfwd.tables.columns import Number
+
+    flags = {}
     for column in encoding.columns:
         if isinstance(column, Number) and column.count:
-            values, margin = column.read(read.frame[column.name]), _FAR * (column.high - column.low)
-            far[column.name] = (values < column.low - margin) | (values > column.high + margin)
-        elif isinstance(column, Category) and column.levels:
-            unseen[column.name] = column.read(read.frame[column.name]) == UNSEEN
-    for flags, what in (
-        (far, "far outside the training range"),
-        (unseen, "with a category that was not learned"),
-    ):
-        if flagged := {name: rows for name, rows in flags.items() if rows.any()}:
-            rows = read.rows[sum(flagged.values()) > 0]
-            names = ", ".join(list(flagged)[:5]) + (" and others" if len(flagged) > 5 else "")
-            yield f"{counted(len(rows), 'row')} {what}, in {names}; the first is row {rows[0]}"
+            values, margin = column.read(frame[column.name]), _FAR * (column.high - column.low)
+            flags[column.name] = (values < column.low - margin) | (values > column.high + margin)
+    return flags
+
+
+def _not_learned(encoding: "Encoding", frame: "pd.DataFrame") -> "dict[str, np.ndarray]":
+    from feedfwd.tables.columns import UNSEEN, Category
+
+    learned = (c for c in encoding.columns if isinstance(c, Category) and c.levels)
+    return {column.name: column.read(frame[column.name]) == UNSEEN for column in learned}

@@ -31,7 +31,9 @@ def deferred_interrupt() -> Iterator[threading.Event]:
 
 
 @contextmanager
-def progress_bar(label: str, interrupted: threading.Event) -> Iterator["Callback"]:
+def progress_bar(
+    label: str, interrupted: threading.Event, *, shown: bool = True
+) -> Iterator["Callback"]:
     """A callback for `fit` that moves a bar, and ends the fit once `interrupted` is set."""
     from rich import console, progress
 
@@ -43,7 +45,7 @@ def progress_bar(label: str, interrupted: threading.Event) -> Iterator["Callback
         console=console.Console(stderr=True),
         transient=True,
         refresh_per_second=4,
-        disable=not sys.stderr.isatty(),
+        disable=not (shown and sys.stderr.isatty()),
     ) as bar:
         task = bar.add_task(label, total=None)
 

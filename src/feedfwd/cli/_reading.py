@@ -1,6 +1,5 @@
 """The flags of every command that reads a table, and its account of what it read."""
 
-import sys
 from collections.abc import Collection, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -9,10 +8,8 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal, TextIO
 from cyclopts import Parameter
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from feedfwd.estimators.base import Estimator
-    from feedfwd.tables.reading import Options, Reading
+    from feedfwd.tables.reading import Options, Reading, Scan
 
 _KINDS = {
     "number": "numbers",
@@ -76,7 +73,7 @@ class ReadOptions:
     dates: tuple[str, ...] = ()
 
 
-def read_and_describe(
+def scan_table(
     path: Path,
     options: ReadOptions | None,
     *,
@@ -84,32 +81,37 @@ def read_and_describe(
     ignore: Collection[str] = (),
     needed: Collection[str] = (),
     only: Sequence[str] | None = None,
-) -> "pd.DataFrame":
-    """Read a table, and print what was understood.
+    whole: bool,
+) -> "Scan":
+    """Go through a table that is to be learned from.
 
     Columns in `needed` must be there; if `only` is given, the others are left out unread. Both
     come back under the names given here, even if the file has them in another letter case.
-    The index holds each row's number in the file, for errors.
     """
-    from feedfwd.tables.reading import Request, read
+    from feedfwd.tables.reading import Request, Scan
 
     chosen = _options(options, categorical=categorical, ignore=ignore)
-    reading = read(path, chosen, Request(needed=needed, only=only))
-    describe(reading, sys.stdout)
-    return reading.frame.set_axis(reading.rows)
+    return Scan(path, chosen, Request(needed=needed, only=only), whole=whole)
 
 
 def read_for_model(
+    path: Path, options: ReadOptions | None, model: "Estimator", *, needed: Collection[str] = ()
+) -> "Reading":
+    return scan_for_model(path, options, model, needed=needed, whole=True).whole()
+
+
+def scan_for_model(
     path: Path,
     options: ReadOptions | None,
     model: "Estimator",
     *,
     needed: Collection[str] = (),
     verbatim: Collection[str] = (),
-) -> "Reading":
-    """Read a model's columns, and any `needed` beside them, as its training table was read."""
+    whole: bool,
+) -> "Scan":
+    """Find a model's columns, and any `needed` beside them, to read as its training table was."""
     from feedfwd.tables.columns import Number
-    from feedfwd.tables.reading import Request, Spelling, read
+    from feedfwd.tables.reading import Request, Scan, Spelling
 
     encoding, header = model.encoding_, options.header if options else None
     spelling = Spelling.from_attrs(encoding.spelling)
@@ -129,19 +131,24 @@ def read_for_model(
         spelling=spelling,
         orders=orders,
     )
-    return read(path, _options(options, header=header), request)
+    return Scan(path, _options(options, header=header), request, whole=whole)
 
 
-def describe(reading: "Reading", file: TextIO) -> None:
-    frame, plan = reading.frame, reading.plan
-    size = f"{counted(len(frame), 'row')}, {counted(frame.shape[1], 'column')}"
-    lines = [f"Read {reading.name} ({plan.source.description}): {size}"]
+def describe(table: "Reading | Scan", file: TextIO) -> None:
+    """Print what was understood of a table that was read whole, or that will be read in batches."""
+    from feedfwd.tables.reading import Scan
+
+    plan = table.plan
+    size = f"{counted(plan.n_rows, 'row')}, {counted(len(plan.columns), 'column')}"
+    lines = [f"Read {table.name} ({plan.source.description}): {size}"]
     for kind, label in _KINDS.items():
         if names := [field.name for field, parser in plan.columns if parser.kind == kind]:
             more = len(names) - _MOST_NAMES
             shown = ", ".join(names[:_MOST_NAMES]) + (f" and {more:,} more" if more > 0 else "")
             lines.append(f"  {label}: {shown}")
-    if (gaps := frame.isna().sum()).any():
+    if isinstance(table, Scan):
+        lines.append("  too large to hold in memory: going through it in batches")
+    elif (gaps := table.frame.isna().sum()).any():
         lines.append(f"  gaps: {gaps.sum():,} in {counted((gaps > 0).sum(), 'column')}")
     for line in [*lines, *(f"  {note}" for note in plan.notes)]:
         say(line, file)

@@ -1,21 +1,24 @@
 """The flags of every command that trains, and the rows that they pick."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Any
 
 from cyclopts import Parameter
 
-from feedfwd.cli._reading import ReadOptions, counted, read_and_describe, say
+from feedfwd.cli._reading import ReadOptions, describe, scan_table
+from feedfwd.cli._targets import TargetTally, Task
 
 if TYPE_CHECKING:
     import numpy as np
     import pandas as pd
 
+    from feedfwd.tables.reading import Scan
+
 TablePath = Annotated[Path, Parameter(allow_leading_hyphen=True)]
-Task = Literal["classification", "regression"]
 
 
 @Parameter(name="*", group="Columns", negative=(), show_default=False)
@@ -64,100 +67,147 @@ class TrainingRows:
     groups: "pd.Series | None"
     times: "pd.Series | None"
 
-    def splits(self, count: int, seed: int) -> "Iterator[tuple[np.ndarray, np.ndarray]]":
-        import pandas as pd
+    @property
+    def arguments(self) -> tuple[Any, Any, Any]:
+        """Those of an estimator's `fit`."""
+        return self.X, self.y, self.weights
 
+    def take(self, positions: "np.ndarray") -> "TrainingRows":
+        X, y, weights, groups, times = (
+            None if column is None else column.iloc[positions]
+            for column in (self.X, self.y, self.weights, self.groups, self.times)
+        )
+        return TrainingRows(X, y, self.classifies, weights, groups, times)
+
+    def splits(self, count: int, seed: int) -> "Iterator[tuple[np.ndarray, np.ndarray]]":
         from feedfwd.tables.splits import splits
 
-        rows = pd.concat([self.X, self.y], axis=1)
+        rows = self._whole_rows()
         labels = rows.iloc[:, -1] if self.classifies else None
         return splits(rows, count, labels=labels, groups=self.groups, times=self.times, seed=seed)
+
+    def apart_from(self, held: "TrainingRows") -> "TrainingRows":
+        """Those of these rows that a model may learn from, if it is to be scored on `held`."""
+        from feedfwd.tables.splits import kept_apart
+
+        return self.take(
+            kept_apart(
+                self._whole_rows(),
+                held._whole_rows(),
+                groups=self.groups,
+                held_groups=held.groups,
+                times=self.times,
+                held_times=held.times,
+            )
+        )
+
+    def _whole_rows(self) -> "pd.DataFrame":
+        import pandas as pd
+
+        return pd.concat([self.X, self.y], axis=1)
+
+
+@dataclass(frozen=True)
+class TrainingTable:
+    """All the rows to learn from: in one part, or for a large table in random parts on disk."""
+
+    parts: Sequence[TrainingRows]
+    n_rows: int
+    classifies: bool
 
 
 def read_training_rows(
     table: Path, columns: ColumnOptions, reading: ReadOptions | None, *, task: Task | None = None
 ) -> TrainingRows:
-    """Read the table, and say what will be learned. `task` replaces the guess, not the flag."""
+    """The same as `read_training_table`, all in memory."""
+    return read_training_table(table, columns, reading, task=task, whole=True).parts[0]
+
+
+def read_training_table(
+    table: Path,
+    columns: ColumnOptions,
+    reading: ReadOptions | None,
+    *,
+    task: Task | None,
+    whole: bool,
+    folder: Path | None = None,
+) -> TrainingTable:
+    """Read the table, and say what will be learned.
+
+    Args:
+        task: Replaces the guess, not the flag.
+        whole: Whether the table must be in one part, however large it is.
+        folder: Where the parts of a large table are kept.
+    """
+    from feedfwd.tables.parts import mapped
+
     targets = list(dict.fromkeys(columns.target))
+    scan = _scan(table, targets, columns, reading, whole=whole)
+    unused = {*targets, *columns.ignore, columns.weight, columns.group}
+    names = (field.name for field, _ in scan.plan.columns)
+    features = list(dict.fromkeys(columns.features)) or [n for n in names if n not in unused]
+    tally = TargetTally(targets, columns.weight, columns.task or task)
+    frames: Sequence[pd.DataFrame]
+    if scan.is_large:
+        describe(scan, sys.stdout)
+        frames = scan.shuffled(tally.usable, folder)
+    else:
+        describe(read := scan.whole(), sys.stdout)
+        with _naming(scan.name):
+            frame = read.frame.set_axis(read.rows)  # an error then gives a row's number in the file
+            usable = tally.usable(frame)
+            frames = [frame if usable.all() else frame[usable]]
+    with _naming(scan.name):
+        tally.report_left_out()
+        if not features:
+            raise ValueError("the table must have a column to learn from besides the target")
+        classifies = tally.announce_task()
+
+    def with_roles(frame: "pd.DataFrame") -> TrainingRows:
+        # The reader has decided that these are text: the estimator must not look for numbers.
+        text = [name for name in features if frame[name].dtype == "str"]
+        X = frame[features].astype(dict.fromkeys(text, "category"))
+        groups, times = (None if n is None else frame[n] for n in (columns.group, columns.time))
+        return TrainingRows(X, tally.y(frame), classifies, tally.weights(frame), groups, times)
+
+    parts = mapped(with_roles, frames)
+    return TrainingTable(list(parts) if len(parts) == 1 else parts, tally.n_usable, classifies)
+
+
+def usable_rows(frame: "pd.DataFrame", targets: list[str], weight: str | None) -> "pd.DataFrame":
+    tally = TargetTally(targets, weight, None)
+    usable = tally.usable(frame)
+    tally.report_left_out()
+    return frame[usable]
+
+
+def _scan(
+    table: Path,
+    targets: list[str],
+    columns: ColumnOptions,
+    reading: ReadOptions | None,
+    *,
+    whole: bool,
+) -> "Scan":
     roles = [name for name in (columns.weight, columns.group, columns.time) if name is not None]
     for name in targets:
         if name in (*columns.features, *columns.ignore, *roles):
             raise ValueError(f"the target {name!r} must have no other role")
     needed = [*targets, *roles, *columns.features]
-    frame = read_and_describe(
+    return scan_table(
         table,
         reading,
         categorical=columns.categorical,
         ignore=[name for name in columns.ignore if name not in roles],
         needed=needed,
         only=list(dict.fromkeys(needed)) if columns.features else None,
+        whole=whole,
     )
+
+
+@contextmanager
+def _naming(file: str) -> Iterator[None]:
     try:
-        return _assign_roles(usable_rows(frame, targets, columns.weight), targets, columns, task)
+        yield
     except ValueError as error:
-        raise ValueError(f"{table}: {error}") from error
-
-
-def _assign_roles(
-    frame: "pd.DataFrame", targets: list[str], columns: ColumnOptions, task: Task | None
-) -> TrainingRows:
-    from feedfwd.tables import cells
-    from feedfwd.tables.targets import holds_classes
-
-    unused = {*targets, *columns.ignore, columns.weight, columns.group}
-    features = list(dict.fromkeys(columns.features)) or [
-        c for c in frame.columns if c not in unused
-    ]
-    if not features:
-        raise ValueError("the table must have a column to learn from besides the target")
-
-    task = columns.task or task
-    classifies = task == "classification" if task else holds_classes(frame[targets])
-    for name in targets:
-        if not classifies:
-            cells.numbers(frame[name])  # names the first cell that is not one
-        elif frame[name].nunique() < 2:
-            raise ValueError(f"column {name!r} must hold at least two classes, got one class")
-    y = frame[targets] if targets[1:] else frame[targets[0]]
-    if classifies and y.ndim == 1 and y.dtype.kind == "f" and (y % 1 == 0).all():
-        y = y.astype("int64")  # gaps had made 1 into 1.0
-    _announce_task(y, targets, classifies, is_guess=task is None)
-    # The reader has decided that these are text: the estimator must not look for numbers in them.
-    text = [name for name in features if frame[name].dtype == "str"]
-    X = frame[features].astype(dict.fromkeys(text, "category"))
-    weights, groups, times = (
-        None if name is None else frame[name]
-        for name in (columns.weight, columns.group, columns.time)
-    )
-    return TrainingRows(X, y, classifies, weights, groups, times)
-
-
-def usable_rows(frame: "pd.DataFrame", targets: list[str], weight: str | None) -> "pd.DataFrame":
-    from feedfwd.tables import cells
-
-    unlabelled = frame[targets].isna().any(axis=1)
-    if unlabelled.all():
-        raise ValueError(f"no row has a value for {' and '.join(map(repr, targets))}")
-    if unlabelled.any():
-        say(f"  left out {counted(unlabelled.sum(), 'row')} without a target", sys.stdout)
-        frame = frame[~unlabelled]
-    if weight is None:
-        return frame
-    weights = cells.numbers(frame[weight])
-    cells.refuse(frame[weight], ~(weights >= 0), "a weight of zero or more in every row")
-    if not weights.any():
-        raise ValueError(f"column {weight!r} must hold a weight above zero")
-    if not weights.all():
-        say(f"  left out {counted((weights == 0).sum(), 'row')} of weight zero", sys.stdout)
-    return frame.assign(**{weight: weights})[weights > 0]
-
-
-def _announce_task(
-    y: "pd.Series | pd.DataFrame", targets: list[str], classifies: bool, *, is_guess: bool
-) -> None:
-    line = f"Task: {'classification' if classifies else 'regression'} of {', '.join(targets)}"
-    if classifies and y.ndim == 1:
-        line += f", {y.nunique():,} classes"
-    if is_guess and y.ndim == 1 and y.dtype.kind in "iuf":
-        line += f" (override with --task {'regression' if classifies else 'classification'})"
-    say(line, sys.stdout)
+        raise ValueError(f"{file}: {error}") from error

@@ -3,8 +3,9 @@
 import copy
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import partial
 from itertools import chain
 from typing import Any, ClassVar, Self
 
@@ -27,6 +28,7 @@ from feedfwd.tables.columns import Scaling
 from feedfwd.tables.encoding import Encoding
 from feedfwd.tables.features import Encoder
 from feedfwd.tables.frames import Table, as_table, take_rows
+from feedfwd.tables.parts import mapped
 from feedfwd.tables.targets import (
     TargetEncoding,
     Unscale,
@@ -78,8 +80,8 @@ class Estimator(NotebookDisplay, BaseEstimator, ABC):
         """Run the family's recipe."""
 
     @abstractmethod
-    def _learn_targets(self, sample: Sample) -> Sample:
-        """Set `target_encoding_`, and return `sample` with its final weights."""
+    def _learn_targets_of_parts(self, samples: Sequence[Sample]) -> Sequence[Sample]:
+        """Set `target_encoding_`, and return `samples` with their final weights."""
 
     @abstractmethod
     def _encode_targets(self, sample: Sample) -> Tensor: ...
@@ -91,6 +93,9 @@ class Estimator(NotebookDisplay, BaseEstimator, ABC):
     @property
     @abstractmethod
     def _n_outputs(self) -> int: ...
+
+    def _learn_targets(self, sample: Sample) -> Sample:
+        return self._learn_targets_of_parts([sample])[0]
 
     def _input_scaling(self, table: Table) -> Scaling:
         return self._scaling
@@ -191,7 +196,13 @@ class Estimator(NotebookDisplay, BaseEstimator, ABC):
         self.n_iter_ = fitted.solution.steps
         self.history_ = learning_curve(fitted.solution)
 
-    def _problem(self, train: Sample, validation: Sample | None, monitor: Monitor) -> Problem:
+    def _problem(
+        self,
+        train: Sample,
+        validation: Sample | None,
+        monitor: Monitor,
+        mean_weight: float | None = None,
+    ) -> Problem:
         if not self.encoding_.features:
             raise ValueError(
                 f"{type(self).__name__} needs a column of numbers, dates or categories, but "
@@ -199,7 +210,7 @@ class Estimator(NotebookDisplay, BaseEstimator, ABC):
             )
         device = options.device_from(self.device)
         return Problem(
-            train=self._rows(train, device),
+            train=self._rows(train, device, mean_weight),
             validation=None if validation is None else self._rows(validation, device),
             n_outputs=self._n_outputs,
             n_continuous=len(self.encoding_.continuous),
@@ -207,10 +218,13 @@ class Estimator(NotebookDisplay, BaseEstimator, ABC):
             monitor=monitor,
         )
 
-    def _rows(self, sample: Sample, device: torch.device) -> Rows:
+    def _rows(self, sample: Sample, device: torch.device, mean_weight: float | None = None) -> Rows:
+        """Weights are divided by `mean_weight`, which is by default the sample's own."""
         weights = None
-        if sample.weights is not None and np.ptp(sample.weights) > 0:
-            weights = torch.tensor(sample.weights / sample.weights.mean()).to(device, self._dtype)
+        if sample.weights is not None:
+            mean_weight = mean_weight or sample.weights.mean()
+            if not np.allclose(sample.weights, mean_weight, rtol=1e-12, atol=0):
+                weights = torch.tensor(sample.weights / mean_weight).to(device, self._dtype)
         inputs = self._map_inputs(sample.table, lambda inputs: inputs, for_training=True)
         return Rows(inputs.to(device), self._encode_targets(sample).to(device), weights)
 
@@ -223,15 +237,15 @@ class Estimator(NotebookDisplay, BaseEstimator, ABC):
         table = self.encoding_.select(as_table(X), owner=type(self).__name__)
         size = min(_CHUNK_ROWS, _CHUNK_CELLS // max(len(self.encoding_.features), 1) + 1)
 
-        def mapped(part: Table, first_row: int) -> Tensor:
+        def on_chunk(part: Table, first_row: int) -> Tensor:
             rows = self.encoding_.read(part, first_row)
             return function(self._encoder.forward(torch.from_numpy(rows)))
 
         with torch.inference_mode(not for_training):
             if len(table) <= size:
-                return mapped(table, 0)
+                return on_chunk(table, 0)
             for start in range(0, len(table), size):
-                chunk = mapped(take_rows(table, slice(start, start + size)), start)
+                chunk = on_chunk(take_rows(table, slice(start, start + size)), start)
                 if start == 0:
                     result = chunk.new_empty(len(table), *chunk.shape[1:])
                 result[start : start + size] = chunk
@@ -261,11 +275,13 @@ class Regressor(RegressorMixin, Estimator):
         outputs = self._outputs(X)
         return outputs[:, 0] if self.target_encoding_.flat else outputs
 
-    def _learn_targets(self, sample: Sample) -> Sample:
-        self.target_encoding_ = TargetEncoding.of_values(
-            sample.targets, flat=sample.flat, scaled=self._scales_targets
-        )
-        return sample
+    def _learn_targets_of_parts(self, samples: Sequence[Sample]) -> Sequence[Sample]:
+        first, scaled = samples[0], self._scales_targets
+        encoding = TargetEncoding.of_values(first.targets, flat=first.flat, scaled=scaled)
+        for sample in samples[1:]:
+            encoding = encoding.extended(sample.targets, rescale=scaled)
+        self.target_encoding_ = encoding
+        return samples
 
     def _encode_targets(self, sample: Sample) -> Tensor:
         return torch.from_numpy(self.target_encoding_.scale(sample.targets)).to(self._dtype)
@@ -292,8 +308,9 @@ class Labeller(ClassifierMixin, Estimator):
 
     class_weight: options.ClassWeight
 
-    def _learn_targets(self, sample: Sample) -> Sample:
-        labels = labels_of(sample.targets, flat=sample.flat)
+    def _learn_targets_of_parts(self, samples: Sequence[Sample]) -> Sequence[Sample]:
+        found, totals = zip(*map(_classes_in, samples), strict=True)
+        labels = pd.concat(found) if found[1:] else found[0]
         self.classes_ = distinct_labels(labels)
         if len(self.classes_) < 2:
             raise ValueError(
@@ -301,14 +318,16 @@ class Labeller(ClassifierMixin, Estimator):
                 f"got one class: {self.classes_.tolist()[0]!r}"
             )
         self.target_encoding_ = TargetEncoding(names=(str(labels.name),))
-        return self._weigh_classes(sample)
-
-    def _weigh_classes(self, sample: Sample) -> Sample:
         if self.class_weight is None:
-            return sample
-        indices = self._encode_targets(sample).numpy()
-        factors = options.class_weights(self.class_weight, self.classes_, indices, sample.weights)
-        return sample.weighted(factors[indices])
+            return samples
+        indices = class_indices(labels, self.classes_)
+        factors = options.class_weights(
+            self.class_weight, self.classes_, indices, np.hstack(totals)
+        )
+        return mapped(partial(self._weigh_classes, factors), samples)
+
+    def _weigh_classes(self, factors: np.ndarray, sample: Sample) -> Sample:
+        return sample.weighted(factors[self._encode_targets(sample).numpy()])
 
     def _encode_targets(self, sample: Sample) -> Tensor:
         return torch.from_numpy(class_indices(labels_of(sample.targets, flat=True), self.classes_))
@@ -344,6 +363,13 @@ class Probabilities(nn.Module):
     def forward(self, outputs: Tensor) -> Tensor:
         logits = class_logits(outputs) if self.n_classes == 2 else outputs
         return logits.softmax(-1, dtype=torch.float64)
+
+
+def _classes_in(sample: Sample) -> tuple[pd.Series, np.ndarray]:
+    """The different labels, and the total weight of each."""
+    labels = labels_of(sample.targets, flat=sample.flat)
+    positions, distinct = pd.factorize(labels)
+    return pd.Series(distinct, name=labels.name), np.bincount(positions, sample.weights)
 
 
 def learning_curve(solution: Solution) -> dict[str, np.ndarray]:

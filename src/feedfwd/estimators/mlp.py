@@ -1,12 +1,15 @@
 """The deep network, tuned for tables."""
 
 from collections.abc import Sequence
+from dataclasses import replace
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 
 from feedfwd.estimators import _options as options
+from feedfwd.estimators._parts import CheckpointLike, as_samples, long_fit_monitor
 from feedfwd.estimators._sample import Sample
 from feedfwd.estimators.base import Classifier, Estimator, Regressor
 from feedfwd.nn import MLPEnsemble
@@ -14,10 +17,11 @@ from feedfwd.recipes.mlp import fit_mlp
 from feedfwd.recipes.mlp_settings import WIDE, Settings, choose_settings
 from feedfwd.recipes.mlp_stream import Moments, continue_mlp, widened
 from feedfwd.recipes.problem import Fitted, Problem
-from feedfwd.solvers import Monitor
+from feedfwd.solvers import Callback, Monitor
 from feedfwd.tables.columns import Scaling
 from feedfwd.tables.encoding import Encoding
 from feedfwd.tables.frames import Table
+from feedfwd.tables.parts import mapped
 from feedfwd.tables.targets import TargetEncoding, distinct_labels, labels_of
 
 # The share of `learning_rate` at which `partial_fit` adjusts a model that `fit` has trained.
@@ -59,6 +63,40 @@ class _MLP(Estimator):
         self.time_limit = time_limit
         self.random_state = random_state
         self.device = device
+
+    def fit_parts(
+        self,
+        parts: Sequence[tuple[Any, ...]],
+        *,
+        callback: Callback | None = None,
+        checkpoint: CheckpointLike = None,
+        process_group: Any = None,
+    ) -> Self:
+        """Learn from a table of any size, with one or two of its parts in memory at a time.
+
+        With a single part, the result is that of `fit`.
+
+        Args:
+            parts: Each `(X, y)` or `(X, y, sample_weight)`, and each a random sample of the table,
+                as `feedfwd.read_parts` gives them.
+            callback: As for `fit`.
+            checkpoint: A file, or a `Checkpoint`, in which a long fit keeps its state. A fit of
+                the same rows and options goes on from there.
+            process_group: From `torch.distributed`. Each of its workers makes this call with the
+                same rows and options, takes its share of every step, and gets the model.
+        """
+        with self._all_or_nothing(afresh=True):
+            samples = self._learn_targets_of_parts(as_samples(parts))
+            lengths, mean_weight = _lengths_and_mean_weight(samples)
+            tables = mapped(attrgetter("table"), samples)
+            self._set_encoding(Encoding.fit_parts(tables, self._input_scaling(tables[0])))
+            monitor = long_fit_monitor(self, samples, callback, checkpoint, process_group)
+            problem = self._problem(samples[0], None, monitor, mean_weight)
+            device = problem.train.inputs.device
+            later = mapped(lambda sample: self._rows(sample, device, mean_weight), samples[1:])
+            problem = replace(problem, later_parts=later, later_lengths=lengths[1:])
+            self._set_fitted(self._fit_problem(problem))
+        return self
 
     def _input_scaling(self, table: Table) -> Scaling:
         # A pixel that is nearly always dark must not be blown up to the spread of the others.
@@ -116,6 +154,14 @@ class _MLP(Estimator):
             steps_before=self.n_iter_,
         )
         self._set_fitted(fitted)
+
+
+def _lengths_and_mean_weight(samples: Sequence[Sample]) -> tuple[list[int], float]:
+    sizes = [
+        (len(s.table), len(s.table) if s.weights is None else s.weights.sum()) for s in samples
+    ]
+    lengths, totals = zip(*sizes, strict=True)
+    return list(lengths), sum(totals) / sum(lengths)
 
 
 class MLPRegressor(_MLP, Regressor):
@@ -217,5 +263,9 @@ class MLPClassifier(_MLP, Classifier):
             if not hasattr(self, "module_"):
                 self.target_encoding_ = TargetEncoding(names=(str(labels.name),))
             kept = pd.Index(earlier).get_indexer(pd.Index(self.classes_)).tolist()
-            self._learn_batch(self._weigh_classes(sample), kept)
+            if self.class_weight is not None:
+                each = np.arange(len(self.classes_))
+                factors = options.class_weights(self.class_weight, self.classes_, each, None)
+                sample = self._weigh_classes(factors, sample)
+            self._learn_batch(sample, kept)
         return self

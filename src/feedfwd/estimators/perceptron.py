@@ -2,7 +2,9 @@
 
 import copy
 import math
+from collections.abc import Sequence
 from numbers import Real
+from operator import attrgetter
 from typing import Any, Self
 
 import numpy as np
@@ -11,15 +13,23 @@ import torch
 from sklearn.utils.metaestimators import available_if
 
 from feedfwd.estimators import _options as options
+from feedfwd.estimators._parts import CheckpointLike, as_samples, long_fit_monitor
 from feedfwd.estimators._sample import Sample
 from feedfwd.estimators.base import learning_curve
 from feedfwd.estimators.perceptron_base import FittedPerceptron
-from feedfwd.estimators.perceptron_inputs import NumberColumns, as_data, first_rows
+from feedfwd.estimators.perceptron_inputs import (
+    Columns,
+    NumberColumns,
+    as_data,
+    columns_of_parts,
+    first_rows,
+)
 from feedfwd.recipes import perceptron as recipe
-from feedfwd.solvers import Callback, Solution, StopReason
+from feedfwd.solvers import Callback, Monitor, Solution, StopReason
 from feedfwd.solvers._perceptron import shuffled
 from feedfwd.solvers._perceptron_examples import Examples, Inputs
 from feedfwd.solvers._perceptron_state import PerceptronState
+from feedfwd.tables.parts import mapped
 from feedfwd.tables.targets import TargetEncoding, class_indices, distinct_labels, labels_of
 
 # Up to this many labels are looked up in Python, which beats the fixed cost of pandas.
@@ -108,22 +118,56 @@ class PerceptronClassifier(FittedPerceptron):
             data = as_data(X)
             sample = self._learn_targets(_labelled(data, y, sample_weight))
             inputs = self._start(_kept(data, sample))
-            train = Examples(inputs, self._labels(sample), sample.weights)
-            self._class_totals += np.bincount(train.labels, sample.weights, len(self.classes_))
-            solution, mistakes = recipe.fit_perceptron(
-                self._state,
-                train,
-                validation=None if X_val is None else self._validation(as_data(X_val), y_val),
-                epochs=self.max_iter,
-                pocket=self.pocket,
-                generator=self._generator() if self.shuffle else None,
-                monitor=monitor,
-            )
-            self._record(solution, mistakes)
-            self.n_rows_seen_, self.n_mistakes_ = len(train) * len(mistakes), sum(mistakes)
-            if self.converged_:
-                self.margin_ = recipe.margin(self._state, train)
+            validation = None if X_val is None else self._validation(as_data(X_val), y_val)
+            self._learn([self._examples(inputs, sample)], validation, monitor)
         return self
+
+    def fit_parts(
+        self,
+        parts: Sequence[tuple[Any, ...]],
+        *,
+        callback: Callback | None = None,
+        checkpoint: CheckpointLike = None,
+    ) -> Self:
+        """Learn from a table of any size, a part at a time. The arguments are as for the MLP's."""
+        options.check_count("max_iter", self.max_iter)
+        with self._all_or_nothing(afresh=True):
+            samples = self._learn_targets_of_parts(as_samples(parts))
+            train: Sequence[Examples]
+            if len(samples) == 1:
+                train = [self._examples(self._start(samples[0].table), samples[0])]
+            elif self.pocket:
+                raise ValueError(
+                    "a table in parts needs pocket=False: the pocket judges by all rows"
+                )
+            else:
+                self._start_with(columns_of_parts(mapped(attrgetter("table"), samples)))
+                train = mapped(lambda s: self._examples(self._columns.read(s.table), s), samples)
+            self._learn(train, None, long_fit_monitor(self, samples, callback, checkpoint))
+        return self
+
+    def _learn(
+        self, train: Sequence[Examples], validation: Examples | None, monitor: Monitor
+    ) -> None:
+        n_rows = 0
+        for part in train:
+            n_rows += len(part)
+            weights = part.weights if len(part.weights) else None
+            self._class_totals += np.bincount(part.labels, weights, len(self.classes_))
+        solution, mistakes = recipe.fit_perceptron(
+            self._state,
+            train,
+            n_rows=n_rows,
+            validation=validation,
+            epochs=self.max_iter,
+            pocket=self.pocket,
+            generator=self._generator() if self.shuffle else None,
+            monitor=monitor,
+        )
+        self._record(solution, mistakes)
+        self.n_rows_seen_, self.n_mistakes_ = n_rows * len(mistakes), sum(mistakes)
+        if self.converged_:
+            self.margin_ = min(recipe.margin(self._state, part) for part in train)
 
     @available_if(_can_stream)
     def partial_fit(self, X: Any, y: Any, classes: Any = None, sample_weight: Any = None) -> Self:
@@ -228,13 +272,20 @@ class PerceptronClassifier(FittedPerceptron):
         if self.threshold and len(self.classes_) > 2:
             raise ValueError(f"a threshold needs two classes, got {len(self.classes_)}")
 
-    def _start(self, data: Any) -> Inputs:
-        """Set up a fresh rule for `classes_` and the columns of `data`, and return its rows."""
+    def _check_options(self) -> None:
         for name in ("average", "pocket", "shuffle", "scale"):
             if not isinstance(getattr(self, name), bool | np.bool_):
                 raise ValueError(f"{name} must be True or False, got {getattr(self, name)!r}")
         self._check_threshold()
+
+    def _start(self, data: Any) -> Inputs:
+        """Set up a fresh rule for `classes_` and the columns of `data`, and return its rows."""
         columns, inputs = first_rows(data)
+        self._start_with(columns)
+        return inputs
+
+    def _start_with(self, columns: Columns) -> None:
+        self._check_options()
         self._set_columns(columns)
         self._state = PerceptronState.zeros(
             columns.n_features,
@@ -246,10 +297,12 @@ class PerceptronClassifier(FittedPerceptron):
         self._class_totals = np.zeros(len(self.classes_))
         self._seed = options.generator_from(self.random_state).initial_seed() % 2**32
         self.n_rows_seen_ = self.n_mistakes_ = 0
-        return inputs
+
+    def _examples(self, inputs: Inputs, sample: Sample) -> Examples:
+        return Examples(inputs, self._labels(sample), sample.weights)
 
     def _validation(self, data: Any, y: Any) -> Examples:
-        return Examples(self._columns.read(data), self._labels(_labelled(data, y)), None)
+        return self._examples(self._columns.read(data), _labelled(data, y))
 
     def _labels(self, sample: Sample) -> np.ndarray:
         return self._encode_targets(sample).numpy()

@@ -5,6 +5,7 @@ every other family, with hashed free text after the encoded features.
 """
 
 import copy
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Self
@@ -19,7 +20,14 @@ from feedfwd.solvers._perceptron_examples import Inputs
 from feedfwd.tables.columns import Category, FreeText, Number, describe_column
 from feedfwd.tables.encoding import MAX_LEVELS, Encoding
 from feedfwd.tables.features import Encoder
-from feedfwd.tables.frames import Table, as_table, check_shape, column_names
+from feedfwd.tables.frames import (
+    Table,
+    as_table,
+    check_shape,
+    column_names,
+    spelling_of,
+    unique_names,
+)
 from feedfwd.tables.hashing import BUCKETS, WordCounts, hash_text
 
 _OWNER = "PerceptronClassifier"
@@ -237,19 +245,38 @@ def columns_from_plain(plain: dict[str, Any]) -> Columns:
 
 def first_rows(data: Any) -> tuple[Columns, Inputs]:
     """The columns of the first rows to learn from, and those rows."""
-    numbers = NumberColumns(data.shape[1])
+    numbers = _number_columns(data)
     if (inputs := numbers.admit(data)) is not None:
-        if isinstance(data, pd.DataFrame) and column_names(data):
-            encoding = Encoding.fit(data.iloc[:1], "none")
-            numbers.names, numbers.spelling = encoding.names, encoding.spelling
         return numbers, inputs
-    columns = TableColumns(Encoding.fit(data, "none"))
+    columns = _table_columns([data])
+    return columns, columns.read(data, training=True)
+
+
+def columns_of_parts(tables: Sequence[Table]) -> Columns:
+    """The columns that `first_rows` would give for all of `tables` together."""
+    numbers = _number_columns(tables[0])
+    if all(numbers.admit(table) is not None for table in tables):
+        return numbers
+    columns = _table_columns(tables)
+    for table in tables if columns.hashed else ():
+        columns.read(table, training=True)
+    return columns
+
+
+def _number_columns(data: Any) -> NumberColumns:
+    if isinstance(data, pd.DataFrame) and column_names(data):
+        return NumberColumns(data.shape[1], unique_names(data), spelling_of(data))
+    return NumberColumns(data.shape[1])
+
+
+def _table_columns(tables: Sequence[Table]) -> TableColumns:
+    columns = TableColumns(Encoding.fit_parts(tables, "none"))
     if columns.n_features == 0:
         raise ValueError(
             f"{_OWNER} needs a column of numbers, dates, categories or free text, but "
             f"{columns.encoding.names} hold only identifiers"
         )
-    return columns, columns.read(data, training=True)
+    return columns
 
 
 def checked(inputs: Inputs) -> Inputs:

@@ -1,6 +1,8 @@
 """The MLP for tables: an ensemble whose members each hold out other rows."""
 
+from collections.abc import Sequence
 from functools import partial
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -9,7 +11,7 @@ from feedfwd.functional.curves import smooth_clip
 from feedfwd.functional.losses import batch_mean_loss, mean_loss
 from feedfwd.nn import MLPEnsemble
 from feedfwd.recipes.mlp_curves import CurveLevels
-from feedfwd.recipes.mlp_sampling import MaskPool, MemberRows
+from feedfwd.recipes.mlp_sampling import Draws, MaskPool
 from feedfwd.recipes.mlp_scales import initial_scales
 from feedfwd.recipes.mlp_settings import Settings
 from feedfwd.recipes.problem import Fitted, Problem
@@ -28,26 +30,38 @@ def fit_mlp(problem: Problem, settings: Settings, *, capture: bool = True) -> Fi
     """Train the members side by side, to the step where their held-out rows do best.
 
     Args:
-        capture: On a GPU, replay the training step as a CUDA graph.
+        capture: On a GPU, replay the training step as a CUDA graph, if all rows are in memory.
     """
     training = _Training(problem, settings)
     optimizer = training.optimizer(settings)
+    draws = training.draws
     solution = descend(
         optimizer,
         training.batch_loss,
-        training.members.batches(settings.batch_size),
-        partial(training.error_on, training.members.judged),
+        draws.batches(settings.batch_size, settings.steps),
+        partial(training.error_on, draws.judged),
         steps=settings.steps,
-        stops_early=training.members.holds_out,
+        stops_early=draws.holds_out,
         monitor=problem.monitor,
-        capture=capture,
-        training_loss=partial(training.error_on, training.members.learned),
+        capture=capture and not problem.later_parts,
+        training_loss=partial(training.error_on, draws.learned),
     )
     return Fitted(training.finished(), solution)
 
 
+class _Part(NamedTuple):
+    """Rows in memory, with the places of their numbers on the curves."""
+
+    number: int
+    rows: Rows
+    lookups: Sequence[Tensor]
+
+
 class _Training:
-    """An ensemble with what it has only in training: curves in levels, and input scales."""
+    """An ensemble with what it has only in training: curves in levels, and input scales.
+
+    The first part of the rows, which may be all of them, stays in memory to judge by.
+    """
 
     def __init__(self, problem: Problem, settings: Settings) -> None:
         train, device = problem.train, problem.train.inputs.device
@@ -61,10 +75,9 @@ class _Training:
         self.curves = (
             CurveLevels(problem, settings.members, settings.curves) if has_curves else None
         )
-        self.members = MemberRows(problem, settings.members)
-        self.rows = self.members.rows
-        if self.curves is not None:
-            self.lookups = self.curves.lookups(self.curves.positions(self.rows.inputs))
+        self.draws = Draws(problem, settings.members)
+        self._later_parts = problem.later_parts
+        self._first = self._current = self._prepared(0, self.draws.rows)
 
         dropped = settings.hidden if settings.dropout else ()
         self.masks = [MaskPool(width, settings.dropout, problem) for width in dropped]
@@ -82,23 +95,26 @@ class _Training:
         return Optimizer(adam, muon, weight_decay=settings.weight_decay)
 
     def batch_loss(self, batch: Tensor) -> Tensor:
-        indices, picks = self.members.unpack(batch)
-        rows = self.rows[indices]
-        features = self._features(rows.inputs, indices)
+        """This worker's share of the batch's loss."""
+        part = self._loaded(self.draws.part)
+        indices, picks, share = self.draws.unpack(batch)
+        rows = part.rows[indices]
+        features = self._features(rows.inputs, part, indices)
         if self.input_masks is not None:
             features = features * self.input_masks[picks]
         outputs = self.ensemble.member_outputs(features, [pool[picks] for pool in self.masks])
-        return batch_mean_loss(outputs, rows.targets, rows.weights)
+        loss = batch_mean_loss(outputs, rows.targets, rows.weights)
+        return loss if share == 1 else loss * share
 
     def error_on(self, indices: Tensor) -> float:
-        """The members' error, each on its own row of `indices`."""
+        """The members' error, each on its own row of `indices` into the first part."""
         return self._squared_error(self._outputs(indices), indices)
 
     @torch.no_grad()
     def finished(self) -> MLPEnsemble:
         """The ensemble, with the curves, the input scales and a calibration written into it."""
-        if self.rows.has_classes and self.members.holds_out:
-            judged = self.members.judged
+        if self._first.rows.has_classes and self.draws.holds_out:
+            judged = self.draws.judged
             outputs = self._outputs(judged)
             factors = torch.logspace(-0.5, 0.3, 17).tolist()
             factor = min(factors, key=lambda factor: self._squared_error(outputs * factor, judged))
@@ -111,25 +127,36 @@ class _Training:
             self.ensemble.curves.copy_(self.curves.tabulate())
         return self.ensemble
 
-    def _features(self, inputs: Tensor, indices: Tensor) -> Tensor:
+    def _loaded(self, number: int) -> _Part:
+        if number != self._current.number:
+            self._current = self._first  # which frees the last part before the next is loaded
+            if number > 0:
+                self._current = self._prepared(number, self._later_parts[number - 1])
+        return self._current
+
+    def _prepared(self, number: int, rows: Rows) -> _Part:
+        curves = self.curves
+        return _Part(number, rows, curves.lookups(curves.positions(rows.inputs)) if curves else ())
+
+    def _features(self, inputs: Tensor, part: _Part, indices: Tensor) -> Tensor:
         features = smooth_clip(inputs)
         if self.curves is None:  # learning the scales would need the first layer's costly gradient
             return features * self.scales.detach()
-        values = self.curves(*(lookup[indices] for lookup in self.lookups))
+        values = self.curves(*(lookup[indices] for lookup in part.lookups))
         return torch.cat([features, *values.unbind(1)], 2) * self.scales
 
     @torch.no_grad()
     def _outputs(self, indices: Tensor) -> Tensor:
-        chunks = indices.split(_JUDGED_CHUNK, 1)
-        features = (self._features(self.rows.inputs[chunk], chunk) for chunk in chunks)
+        part, chunks = self._first, indices.split(_JUDGED_CHUNK, 1)
+        features = (self._features(part.rows.inputs[chunk], part, chunk) for chunk in chunks)
         return torch.cat([self.ensemble.member_outputs(chunk) for chunk in features], 1)
 
     def _squared_error(self, outputs: Tensor, indices: Tensor) -> float:
         """Of values or of probabilities, because one row can swamp a cross-entropy."""
-        outputs, indices = outputs.flatten(0, 1), indices.flatten()
-        targets = self.rows.targets[indices]
-        weights = None if self.rows.weights is None else self.rows.weights[indices]
-        if not self.rows.has_classes:
+        rows, outputs, indices = self._first.rows, outputs.flatten(0, 1), indices.flatten()
+        targets = rows.targets[indices]
+        weights = None if rows.weights is None else rows.weights[indices]
+        if not rows.has_classes:
             return float(mean_loss(outputs, targets, weights))
         n_classes = outputs.shape[1]
         truth = nn.functional.one_hot(targets, n_classes).to(outputs)

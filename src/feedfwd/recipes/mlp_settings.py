@@ -75,7 +75,7 @@ def choose_settings(
 
 
 def default_settings(problem: Problem) -> Settings:
-    rows = len(problem.train)
+    rows = problem.n_rows
     batch_size = 256 if rows < 30_000 else 512 if rows < 300_000 else 1024
     # 90 passes over 500 rows, 32 over 10,000 and 6 over a million.
     steps = max(100, int(1270 * (rows / 10_000) ** 0.65 * 256 / batch_size))

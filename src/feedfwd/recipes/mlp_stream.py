@@ -34,7 +34,7 @@ def continue_mlp(
     train = problem.train
     ensemble = copy.deepcopy(ensemble).to(train.inputs.device)
     optimizer = Optimizer(dict.fromkeys([*ensemble.weights, *ensemble.biases], learning_rate))
-    state = (optimizer.momentum, optimizer.mean_square, optimizer.count)
+    _, *state = optimizer.state
     for tensor, saved in zip(state, moments or state, strict=True):
         tensor.copy_(saved)
 

@@ -1,5 +1,7 @@
 """The perceptron's defaults: how long to go on, and what a stream does about a late class."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import torch
 
@@ -14,6 +16,11 @@ _FAIR_MARGIN = 1e-3
 # Rows that stay nearly separable get about this many visits, within these numbers of epochs.
 _VISITS = 20_000_000
 _MIN_EPOCHS, _MAX_EPOCHS = 100, 3_000
+# The rule considers giving up after every so many epochs.
+_PATIENCE = 10
+# With millions of rows, the average has settled after a few epochs.
+_VISITS_IF_LARGE, _FEWEST_EPOCHS_IF_LARGE = 100_000_000, 4
+_MOST_EPOCHS_IN_PARTS = 20  # each reads the whole table again
 # A class is late if the others have had this many rows each before its first.
 LATE_ROWS = 10
 # The least length, in rows' lengths, of weights that meet a late class. On three clusters it raised
@@ -23,8 +30,9 @@ _FIRM_LENGTH = 8.0
 
 def fit_perceptron(
     state: PerceptronState,
-    train: Examples,
+    train: Sequence[Examples],
     *,
+    n_rows: int,
     validation: Examples | None,
     epochs: int | None,
     pocket: bool,
@@ -32,13 +40,17 @@ def fit_perceptron(
     monitor: Monitor,
 ) -> Epochs:
     """Run for `epochs`, or else for as long as the rows may still prove separable."""
+    affordable = max(_VISITS_IF_LARGE // n_rows, _FEWEST_EPOCHS_IF_LARGE)
+    if len(train) > 1:
+        affordable = min(affordable, _MOST_EPOCHS_IN_PARTS)
     return run_epochs(
         state,
         train,
         validation=validation,
-        epochs=epochs or min(max(_VISITS // len(train), _MIN_EPOCHS), _MAX_EPOCHS),
+        epochs=epochs or min(max(_VISITS // n_rows, _MIN_EPOCHS), _MAX_EPOCHS, affordable),
         pocket=pocket,
         least_margin=0.0 if epochs else _FAIR_MARGIN,
+        patience=min(_PATIENCE, affordable // 2),
         generator=generator,
         monitor=monitor,
     )

@@ -1,5 +1,6 @@
 """What goes into a recipe, and what comes out."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -20,6 +21,8 @@ class Problem:
         n_continuous: How many leading inputs are numbers. The rest are 0 or 1.
         generator: The fit's only source of randomness. It is on the CPU.
         monitor: The time limit and the callback.
+        later_parts: For a table too large for memory, the rest of its rows: random samples like
+            `train`, each loaded when it is indexed. `later_lengths` gives their sizes.
     """
 
     train: Rows
@@ -28,6 +31,12 @@ class Problem:
     n_continuous: int
     generator: torch.Generator
     monitor: Monitor
+    later_parts: Sequence[Rows] = ()
+    later_lengths: Sequence[int] = ()
+
+    @property
+    def n_rows(self) -> int:
+        return len(self.train) + sum(self.later_lengths)
 
     @property
     def n_inputs(self) -> int:

@@ -1,6 +1,6 @@
 """Adam, with a light form of Muon for chosen matrices."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 
 import torch
 from torch import Tensor
@@ -45,6 +45,11 @@ class Optimizer:
         self.mean_square = self.weights.new_zeros(sum(parameter.numel() for parameter in adam))
         self.count = self.weights.new_zeros(())
 
+    @property
+    def state(self) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """All that a step changes."""
+        return self.weights, self.momentum, self.mean_square, self.count
+
     def views(self, vector: Tensor) -> list[Tensor]:
         """A vector laid out like `weights`, as one tensor for each parameter."""
         parts = vector.split([parameter.numel() for parameter in self.parameters])
@@ -55,9 +60,20 @@ class Optimizer:
         for parameter in self.parameters:
             parameter.data = parameter.detach().clone()
 
-    def step(self, loss: Tensor, rate: Tensor | float = 1.0) -> None:
-        """Move down the gradient of `loss`, at `rate` times each parameter's learning rate."""
+    def step(
+        self,
+        loss: Tensor,
+        rate: Tensor | float = 1.0,
+        *,
+        combine: Callable[[Tensor], None] = lambda gradient: None,
+    ) -> None:
+        """Move down the gradient of `loss`, at `rate` times each parameter's learning rate.
+
+        Args:
+            combine: Adds other workers' gradients to this one, in place.
+        """
         gradient = _flattened(torch.autograd.grad(loss, self.parameters, materialize_grads=True))
+        combine(gradient)
         size = len(self.mean_square)
         self.count += 1
         self.momentum.lerp_(gradient, 1 - _MOMENTUM)

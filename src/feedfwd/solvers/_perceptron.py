@@ -14,7 +14,8 @@ fair margin separates, which a plateau in the count of mistakes does not.
 """
 
 import math
-from typing import NamedTuple
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -24,9 +25,6 @@ from feedfwd.solvers._monitor import Monitor, Progress, Solution, StopReason
 from feedfwd.solvers._perceptron_examples import Examples, is_mistake
 from feedfwd.solvers._perceptron_state import PerceptronState
 from feedfwd.solvers._rows import Rows
-
-# A rule that may give up considers doing so after every so many epochs.
-_PATIENCE = 10
 
 
 class Epochs(NamedTuple):
@@ -65,7 +63,7 @@ def perceptron_rule(
     start = torch.column_stack([module.weight, module.bias]).detach().cpu().double()
     state.weights = start.numpy()
     solution, _ = run_epochs(
-        state, examples, epochs=epochs, pocket=pocket, generator=generator, monitor=monitor
+        state, [examples], epochs=epochs, pocket=pocket, generator=generator, monitor=monitor
     )
     module.load_state_dict(state.module().state_dict())
     return solution
@@ -73,59 +71,100 @@ def perceptron_rule(
 
 def run_epochs(
     state: PerceptronState,
-    train: Examples,
+    train: Sequence[Examples],
     *,
     validation: Examples | None = None,
     epochs: int,
     pocket: bool,
     least_margin: float = 0.0,
+    patience: int = 10,
     generator: torch.Generator | None,
     monitor: Monitor | None,
 ) -> Epochs:
-    """Apply the rule to `train` again and again, and leave the outcome in `state`.
+    """Apply the rule to the parts of `train` again and again, and leave the outcome in `state`.
 
     With `validation`, the epoch that does best on it is kept. With `least_margin`, a share of a
-    row's length, the run gives up once no such margin is possible or `validation` stops improving.
+    row's length, the run gives up once no such margin is possible or `validation` stops improving,
+    which it considers every `patience` epochs. The pocket needs all rows in one part.
     """
     monitor = monitor or Monitor()
-    state.observe(train)
-    best = _Pocket(validation or train) if pocket or validation else None
-    floor = least_margin and least_margin * state.scale.radius(train)
-    total_weight = train.total_weight
-    history: list[Progress] = []
-    mistakes: list[int] = []
-    reason = None
+    total_weight = 0.0
+    for part in train:
+        state.observe(part)
+        total_weight += part.total_weight
+    best = _Pocket(validation or part) if pocket or validation else None
+    floor = least_margin and least_margin * state.scale.radius(part)
+    del part
+    history, mistakes, reason = _resumed(state, generator, monitor)
+
+    def separates(weights: np.ndarray) -> bool:
+        return not any(part.error_rate(weights) for part in train)
+
+    def saved() -> dict[str, Any]:
+        random = None if generator is None else generator.get_state()
+        return {"rule": state.to_plain(), "random": random, "epochs": (history, mistakes, ending)}
+
     while reason is None:
-        order = None if generator is None else shuffled(len(train), generator)
-        if best is not None and pocket:
-            count, weight = _sweep_with_pocket(state, train, order, best)
-        else:
-            _, count, weight, _ = state.learn(train, order)
+        count, weight = _epoch(state, train, generator, best if pocket else None)
         mistakes.append(count)
         epoch = len(mistakes)
         # If only mistakes update, an epoch without one changed nothing and so checked every row.
-        converged = count == 0 and not (state.least_lead and train.error_rate(state.weights))
+        converged = count == 0 and (not state.least_lead or separates(state.weights))
         if converged:
             _average_until_separating(state, train)
-        takes_stock = floor > 0 and epoch % _PATIENCE == 0
+        takes_stock = floor > 0 and epoch % patience == 0
         if takes_stock and state.averages and not converged:  # the average often gets there first
-            converged = not train.error_rate(state.result())
+            converged = separates(state.result())
         judged = math.nan if best is None else best.offer(state.result(), epoch)
         held_loss = judged if validation else math.nan
         history.append(Progress(epoch, epochs, weight / total_weight, held_loss))
-        reason = monitor.report(history[-1])
+        cut_short = monitor.report(history[-1])
+        stale = validation and best and epoch - best.epoch >= patience
+        ending = None
         if converged:
-            reason = StopReason.CONVERGED
-        elif reason is None and epoch >= epochs:
-            reason = StopReason.MAX_STEPS
-        elif reason is None and takes_stock:
-            stale = validation and best and epoch - best.epoch >= _PATIENCE
-            if stale or state.largest_margin < floor:
-                reason = StopReason.NO_IMPROVEMENT
+            ending = StopReason.CONVERGED
+        elif epoch >= epochs:
+            ending = StopReason.MAX_STEPS
+        elif takes_stock and (stale or state.largest_margin < floor):
+            ending = StopReason.NO_IMPROVEMENT
+        reason = ending if converged else cut_short or ending
+        if best is None:
+            monitor.offer_checkpoint(epoch, saved, is_last=reason is not None)
     if best is not None:
         state.settle(best.weights)
     loss = history[-1].loss if best is None else best.error_rate
     return Epochs(Solution(reason, len(mistakes), loss, tuple(history)), mistakes)
+
+
+def _resumed(
+    state: PerceptronState, generator: torch.Generator | None, monitor: Monitor
+) -> tuple[list[Progress], list[int], StopReason | None]:
+    """Put back what a checkpoint holds, and give its history, its mistakes and any ending."""
+    if (saved := monitor.load_checkpoint()) is None:
+        return [], [], None
+    rule = PerceptronState.from_plain(saved["rule"])
+    state.weights[:], state.lags[:], state.counters[:] = rule.weights, rule.lags, rule.counters
+    if generator is not None:
+        generator.set_state(saved["random"])
+    history, mistakes, ending = saved["epochs"]
+    return [Progress(*point) for point in history], mistakes, ending and StopReason(ending)
+
+
+def _epoch(
+    state: PerceptronState,
+    train: Sequence[Examples],
+    generator: torch.Generator | None,
+    pocket: "_Pocket | None",
+) -> tuple[int, float]:
+    """The number and the weight of the mistakes in one pass."""
+    mistakes, weight = 0, 0.0
+    for part in train:
+        order = None if generator is None else shuffled(len(part), generator)
+        if pocket is not None:
+            return _sweep_with_pocket(state, part, order, pocket)
+        sweep = state.learn(part, order)
+        mistakes, weight = mistakes + sweep.mistakes, weight + sweep.mistaken_weight
+    return mistakes, weight
 
 
 def shuffled(size: int, generator: torch.Generator) -> np.ndarray:
@@ -164,20 +203,19 @@ def _sweep_with_pocket(
     return mistakes, weight
 
 
-def _average_until_separating(state: PerceptronState, train: Examples) -> None:
+def _average_until_separating(state: PerceptronState, train: Sequence[Examples]) -> None:
     """After convergence, let the average run on until it too makes no mistake.
 
     Further epochs would change no weight, and only draw the average towards the last weights, so
     it is enough to put the clock forward.
     """
-    if not state.averages:
-        return
-    averaged = train.leads(state.result())
-    wrong = is_mistake(averaged)
-    if wrong.any():
-        last, deficit = train.leads(state.weights)[wrong], -averaged[wrong].clip(max=0)
-        # The average may keep this share of its distance from the last weights, less a tenth.
-        state.clock /= 0.9 * float((last / (last + deficit)).min())
+    for part in train if state.averages else ():
+        averaged = part.leads(state.result())
+        wrong = is_mistake(averaged)
+        if wrong.any():
+            last, deficit = part.leads(state.weights)[wrong], -averaged[wrong].clip(max=0)
+            # The average may keep this share of its distance from the last weights, less a tenth.
+            state.clock /= 0.9 * float((last / (last + deficit)).min())
 
 
 def _checked(rows: Rows, n_features: int, n_classes: int) -> Examples:

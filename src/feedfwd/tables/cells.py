@@ -3,6 +3,7 @@
 Errors name a row by its label in the column's index.
 """
 
+from collections import Counter
 from collections.abc import Hashable
 from typing import NoReturn
 
@@ -49,6 +50,18 @@ def categories(cells: pd.Series) -> tuple[np.ndarray, list[str]]:
     """Each cell's position (-1 for a gap) in a list of names, which may repeat."""
     positions, distinct = pd.factorize(cells)
     return positions, [category_name(value) for value in distinct]
+
+
+def level_counts(cells: pd.Series) -> Counter[str]:
+    positions, names = categories(cells)
+    counts: Counter[str] = Counter()
+    for level, count in zip(names, np.bincount(positions + 1)[1:].tolist(), strict=True):
+        counts[level] += count
+    return counts
+
+
+def count_characters(cells: pd.Series) -> int:
+    return int(cells.astype("string").str.len().sum())
 
 
 def category_name(value: object) -> str:

@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from collections.abc import Callable, Sequence
 from typing import Literal, Self
 
 import msgspec
@@ -21,6 +22,8 @@ UNSEEN = -1.0
 DAY = 86_400.0
 WEEK = 7 * DAY
 YEAR = 365.2425 * DAY
+PERIODS = (DAY, WEEK, YEAR)
+QUARTILES = (0.25, 0.5, 0.75)
 
 # Up to this many distinct values, a column is a set of levels rather than identifiers or numbers.
 _FEW = 32
@@ -54,20 +57,38 @@ class Number(Record, frozen=True, kw_only=True, tag="number", tag_field="kind"):
         present = values[~gaps] if has_gaps else values
         sample = present if len(present) else np.zeros(1)
         low, high = float(sample.min()), float(sample.max())
-        if not math.isfinite(high - low):
-            raise ValueError(f"column {name!r} must span less than 1e308, got {low} to {high}")
-        fill, spread = _center_and_spread(sample, low, high, scaling)
-        center, scale = (0.0, 1.0) if scaling == "none" else (fill, spread)
-        return cls(
+        _check_span(name, low, high)
+        mean, deviation = low, 0.0
+        if high > low:
+            unit = (sample - low) / (high - low)  # squares of raw values could overflow or vanish
+            mean, deviation = (
+                low + float(unit.mean()) * (high - low),
+                float(unit.std()) * (high - low),
+            )
+        standard = cls(
             name=name,
-            center=center,
-            scale=scale,
-            fill=fill,
+            center=mean,
+            scale=deviation,
+            fill=mean,
             low=low,
             high=high,
             count=len(present),
             has_gaps=has_gaps,
         )
+        return standard.scaled(scaling, lambda: np.quantile(sample, QUARTILES).tolist())
+
+    def scaled(self, scaling: Scaling, quartiles: Callable[[], Sequence[float]]) -> Self:
+        """This column, whose scaling is "standard", with another."""
+        if scaling == "none":
+            return replace(self, center=0.0, scale=1.0)
+        if scaling == "range":
+            return replace(self, scale=self.high - self.low)
+        if scaling == "robust" and self.high > self.low:
+            first, median, third = quartiles()
+            if third > first:
+                deviation = (third - first) / 1.349  # if the data are normal
+                return replace(self, center=median, fill=median, scale=deviation)
+        return self
 
     def read(self, cells: pd.Series) -> np.ndarray:
         return read.numbers(cells)
@@ -80,6 +101,7 @@ class Number(Record, frozen=True, kw_only=True, tag="number", tag_field="kind"):
             return merged
         old = self if self.count else new
         merged = replace(merged, low=min(old.low, new.low), high=max(old.high, new.high))
+        _check_span(self.name, merged.low, merged.high)
         if not rescale:
             return merged
         share, shift = new.count / merged.count, new.center - old.center
@@ -99,15 +121,12 @@ class Date(Number, frozen=True, kw_only=True, tag="date"):
 
     @classmethod
     def describe(cls, name: str, values: np.ndarray, scaling: Scaling) -> Self:
-        column = super().describe(name, values, scaling)
-        present = values[~np.isnan(values)]
-        # A cycle is worth seeing if the dates go round it twice and do not all fall on one point.
-        cycles = tuple(
-            period
-            for period in (DAY, WEEK, YEAR)
-            if column.high - column.low >= 2 * period and np.ptp(present % period) > 0
-        )
-        return replace(column, cycles=cycles)
+        return super().describe(name, values, scaling).with_cycles(values[~np.isnan(values)])
+
+    def with_cycles(self, dates: np.ndarray) -> Self:
+        """A cycle is worth seeing if the dates go round it twice and are not all at one point."""
+        long_enough = (period for period in PERIODS if self.high - self.low >= 2 * period)
+        return replace(self, cycles=tuple(p for p in long_enough if np.ptp(dates % p) > 0))
 
     def read(self, cells: pd.Series) -> np.ndarray:
         return read.seconds(cells)
@@ -125,21 +144,13 @@ class Category(Record, frozen=True, kw_only=True, tag="category", tag_field="kin
     has_gaps: bool
 
     @classmethod
-    def describe(cls, name: str, cells: pd.Series, max_levels: int) -> Self:
-        positions, names = read.categories(cells)
-        counts: Counter[str] = Counter()
-        for level, count in zip(names, np.bincount(positions + 1)[1:].tolist(), strict=True):
-            counts[level] += count
+    def describe(cls, name: str, counts: Counter[str], *, has_gaps: bool, max_levels: int) -> Self:
         # Among many labels, one that stands in a row or two is an identifier.
         common = [level for level, count in counts.items() if count > 2 or len(counts) <= _FEW]
         kept = sorted(common, key=lambda level: (-counts[level], level))[:max_levels]
         levels = tuple(sorted(kept))
-        return cls(
-            name=name,
-            levels=levels,
-            counts=tuple(counts[level] for level in levels),
-            has_gaps=bool((positions < 0).any()),
-        )
+        shown = tuple(counts[level] for level in levels)
+        return cls(name=name, levels=levels, counts=shown, has_gaps=has_gaps)
 
     def read(self, cells: pd.Series) -> np.ndarray:
         positions, names = read.categories(cells)
@@ -183,8 +194,10 @@ def describe_column(name: str, cells: pd.Series, scaling: Scaling, max_levels: i
     if cells.dtype.kind in "biufcm" or _holds_numbers(cells):
         return Number.describe(name, read.numbers(cells), scaling)
     if _holds_sentences(cells):
-        return FreeText(name=name, characters=int(cells.astype("string").str.len().sum()))
-    return Category.describe(name, cells, max_levels)
+        return FreeText(name=name, characters=read.count_characters(cells))
+    counts = read.level_counts(cells)
+    has_gaps = counts.total() < len(cells)
+    return Category.describe(name, counts, has_gaps=has_gaps, max_levels=max_levels)
 
 
 def _holds_numbers(cells: pd.Series) -> bool:
@@ -214,15 +227,6 @@ def _loose_spelling(name: str) -> str:
     return fold(name)
 
 
-def _center_and_spread(
-    values: np.ndarray, low: float, high: float, scaling: Scaling
-) -> tuple[float, float]:
-    if low == high:
-        return low, 0.0
-    if scaling == "robust":
-        first, median, third = np.quantile(values, [0.25, 0.5, 0.75]).tolist()
-        if third > first:
-            return median, (third - first) / 1.349  # the standard deviation, for normal data
-    unit = (values - low) / (high - low)  # squares of raw values could overflow or vanish
-    spread = 1.0 if scaling == "range" else float(unit.std())
-    return low + float(unit.mean()) * (high - low), spread * (high - low)
+def _check_span(name: str, low: float, high: float) -> None:
+    if not math.isfinite(high - low):
+        raise ValueError(f"column {name!r} must span less than 1e308, got {low} to {high}")

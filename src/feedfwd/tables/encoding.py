@@ -1,6 +1,6 @@
 """The one record of how a table becomes the inputs of a network."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -24,7 +24,15 @@ from feedfwd.tables.features import (
     continuous_features,
     indicator_features,
 )
-from feedfwd.tables.frames import Table, column_names, find_column
+from feedfwd.tables.frames import (
+    Table,
+    column_names,
+    find_column,
+    spelling_of,
+    take_rows,
+    unique_names,
+)
+from feedfwd.tables.tallies import ColumnTally
 
 # A category keeps its most common levels: as many as fit in this many one-hot cells (512 MB),
 # within these bounds.
@@ -50,20 +58,31 @@ class Encoding(Record, frozen=True, kw_only=True, dict=True):
 
     @classmethod
     def fit(cls, table: Table, scaling: Scaling) -> Self:
-        given = column_names(table)
-        names = given or [f"x{position}" for position in range(table.shape[1])]
-        if len(set(names)) < len(names):
-            find_column(max(names, key=names.count), names)  # raises, with the repeated name
         frame = pd.DataFrame(table, copy=False)
-        n_text = sum(dtype.kind in "OSU" for dtype in frame.dtypes)
-        affordable = _ONE_HOT_CELLS // (len(frame) * max(n_text, 1))
-        max_levels = min(max(affordable, MIN_LEVELS), MAX_LEVELS)
+        max_levels = _affordable_levels(len(frame), frame)
         columns = tuple(
             describe_column(name, cells.rename(name), scaling, max_levels)
-            for name, (_, cells) in zip(names, frame.items(), strict=True)
+            for name, (_, cells) in zip(unique_names(table), frame.items(), strict=True)
         )
-        spelling = getattr(table, "attrs", {}).get("feedfwd", {})
-        return cls(columns=columns, named=given is not None, spelling=spelling)
+        named = column_names(table) is not None
+        return cls(columns=columns, named=named, spelling=spelling_of(table))
+
+    @classmethod
+    def fit_parts(cls, tables: Sequence[Table], scaling: Scaling) -> Self:
+        """What `fit` gives for all of `tables`, which are random samples, taken one at a time."""
+        if len(tables) == 1:
+            return cls.fit(tables[0], scaling)
+        outline = cls.fit(head := take_rows(tables[0], slice(1)), scaling)
+        tallies = [ColumnTally(name, scaling) for name in outline.names]
+        n_rows = 0
+        for table in tables:
+            n_rows += len(table)
+            for tally, (_, cells) in zip(
+                tallies, outline.pairs(outline.select(table)), strict=True
+            ):
+                tally.add(cells)
+        max_levels = _affordable_levels(n_rows, pd.DataFrame(head))
+        return replace(outline, columns=tuple(tally.column(max_levels) for tally in tallies))
 
     @cached_property
     def names(self) -> list[str]:
@@ -138,6 +157,11 @@ class Encoding(Record, frozen=True, kw_only=True, dict=True):
         """Each input's position in an encoding that this one extends, or -1 if it is new."""
         places = {(f.source, f.name): i for i, f in enumerate(earlier.features)}
         return [places.get((f.source, f.name), -1) for f in self.features]
+
+
+def _affordable_levels(n_rows: int, frame: pd.DataFrame) -> int:
+    n_text = sum(dtype.kind in "OSU" for dtype in frame.dtypes)
+    return min(max(_ONE_HOT_CELLS // (n_rows * max(n_text, 1)), MIN_LEVELS), MAX_LEVELS)
 
 
 def _only_gaps(column: Column) -> bool:

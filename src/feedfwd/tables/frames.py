@@ -59,6 +59,19 @@ def column_names(table: Table) -> list[str] | None:
     return None if labels == list(range(len(labels))) else [str(label) for label in labels]
 
 
+def unique_names(table: Table) -> list[str]:
+    """The names of the columns, or else x0, x1 and so on. A name that repeats is refused."""
+    names = column_names(table) or [f"x{position}" for position in range(table.shape[1])]
+    if len(set(names)) < len(names):
+        find_column(max(names, key=names.count), names)  # raises, with the repeated name
+    return names
+
+
+def spelling_of(table: Table) -> dict[str, Any]:
+    """How the table's file wrote its gaps, dates and numbers, if `read_table` read it."""
+    return getattr(table, "attrs", {}).get("feedfwd", {})
+
+
 def find_column(name: str, names: Sequence[str], *, taken: Iterable[str] = ()) -> int:
     """The position of `name`, or of the one name not `taken` that differs in case or padding."""
     matches = [i for i, candidate in enumerate(names) if candidate == name]

@@ -27,7 +27,7 @@ def splits(
     """
     if groups is not None and times is not None:
         raise ValueError("a split goes by group or by time, not by both")
-    identities = pd.factorize(pd.util.hash_pandas_object(rows, index=False))[0]
+    identities = pd.factorize(_hashes(rows))[0]
     if times is not None:
         folds = _folds_by_time(times, count)
     elif groups is not None:
@@ -39,6 +39,28 @@ def splits(
         test = (folds == fold) & ~np.isin(identities, identities[train])
         if train.any() and test.any():
             yield np.flatnonzero(train), np.flatnonzero(test)
+
+
+def kept_apart(
+    rows: pd.DataFrame,
+    held: pd.DataFrame,
+    *,
+    groups: pd.Series | None,
+    held_groups: pd.Series | None,
+    times: pd.Series | None,
+    held_times: pd.Series | None,
+) -> np.ndarray:
+    """The positions of further `rows` that may be learned from, if `held` are to be scored."""
+    apart = ~_hashes(rows).isin(_hashes(held))
+    if groups is not None and held_groups is not None:
+        apart &= ~groups.isin(held_groups.unique())
+    if times is not None and held_times is not None:
+        apart &= times < held_times.min()
+    return np.flatnonzero(apart)
+
+
+def _hashes(rows: pd.DataFrame) -> pd.Series:
+    return pd.util.hash_pandas_object(rows, index=False)
 
 
 def _random_folds(

@@ -47,7 +47,10 @@ class TargetEncoding(Record, frozen=True, kw_only=True):
 
     def extended(self, targets: pd.DataFrame, *, rescale: bool) -> Self:
         """This encoding after more rows of a stream."""
-        values = tuple(v.extended(cells, rescale=rescale) for v, cells in self._pairs(targets))
+        pairs = self._pairs(targets)
+        for _, cells in pairs:
+            _values(cells)  # refuses a gap
+        values = tuple(value.extended(cells, rescale=rescale) for value, cells in pairs)
         return replace(self, values=values)
 
     def _pairs(self, targets: pd.DataFrame) -> list[tuple[Number, pd.Series]]:
@@ -89,14 +92,17 @@ def as_targets(y: Any) -> tuple[pd.DataFrame, bool]:
     return frame.set_axis(column_names(frame) or default, axis=1), y.ndim == 1
 
 
-def holds_classes(targets: pd.DataFrame) -> bool:
-    """A guess at the task: text, truth values, or a few whole numbers that repeat are classes."""
+def holds_classes(targets: pd.DataFrame, n_rows: int | None = None) -> bool:
+    """A guess at the task: text, truth values, or a few whole numbers that repeat are classes.
+
+    `targets` may be only the different ones among `n_rows` rows.
+    """
     if any(dtype.kind not in "iufm" for dtype in targets.dtypes):
         return True
     if targets.shape[1] > 1 or targets.dtypes.iloc[0].kind == "m":
         return False
     distinct = targets.iloc[:, 0].dropna().unique()
-    is_few = len(distinct) <= max(2, min(len(targets) // 5, _MOST_NUMBERED_CLASSES))
+    is_few = len(distinct) <= max(2, min((n_rows or len(targets)) // 5, _MOST_NUMBERED_CLASSES))
     return is_few and bool((distinct % 1 == 0).all())
 
 

@@ -1,6 +1,8 @@
 """Writing a table that is safe to open in a spreadsheet."""
 
 import gzip
+from collections.abc import Iterable
+from itertools import chain
 from pathlib import Path
 from typing import IO, Literal, cast
 
@@ -23,14 +25,14 @@ def format_of(path: Path) -> Format:
     return "parquet" if suffix == ".parquet" else "tsv" if suffix == ".tsv" else "csv"
 
 
-def write_table(table: pa.Table, file: IO[bytes], *, name: Path) -> None:
-    """Write `table` in the format that `name` asks for, gzipped if it ends in .gz.
+def write_tables(tables: Iterable[pa.Table], file: IO[bytes], *, name: Path) -> None:
+    """Write the pieces of one table in the format that `name` asks for, gzipped if it ends in .gz.
 
     In text, a cell that a spreadsheet would run as a formula gets an apostrophe in front.
 
     >>> import io
     >>> table = pa.table({"id": ["007", "=1+1"], "y": [-0.5, 2.0]})
-    >>> write_table(table, file := io.BytesIO(), name=Path("out.csv"))
+    >>> write_tables([table[:1], table[1:]], file := io.BytesIO(), name=Path("out.csv"))
     >>> print(file.getvalue().decode(), end="")
     id,y
     007,-0.5
@@ -38,16 +40,21 @@ def write_table(table: pa.Table, file: IO[bytes], *, name: Path) -> None:
     """
     if name.suffix.lower() == ".gz":
         with gzip.GzipFile(filename="", fileobj=file, mode="wb", compresslevel=6) as compressed:
-            write_table(table, cast(IO[bytes], compressed), name=name.with_suffix(""))
-    elif format_of(name) == "parquet":
+            write_tables(tables, cast(IO[bytes], compressed), name=name.with_suffix(""))
+        return
+    first = next(tables := iter(tables))
+    if format_of(name) == "parquet":
         import pyarrow.parquet
 
-        pyarrow.parquet.write_table(table, file)
+        with pyarrow.parquet.ParquetWriter(file, first.schema) as writer:
+            for table in chain([first], tables):
+                writer.write_table(table)
     else:
         delimiter = "\t" if format_of(name) == "tsv" else ","
-        file.write(_lines([pa.array([heading]) for heading in table.column_names], delimiter))
-        for chunk in table.to_batches(_CHUNK_ROWS):
-            file.write(_lines(chunk.columns, delimiter))
+        file.write(_lines([pa.array([heading]) for heading in first.column_names], delimiter))
+        for table in chain([first], tables):
+            for chunk in table.to_batches(_CHUNK_ROWS):
+                file.write(_lines(chunk.columns, delimiter))
 
 
 def _lines(columns: list[pa.Array], delimiter: str) -> bytes:

@@ -11,7 +11,7 @@ import pyarrow.parquet
 import pytest
 from pandas.testing import assert_frame_equal
 
-from feedfwd.tables.reading import _batch, _decoding, _opening, read_table
+from feedfwd.tables.reading import _batch, _decoding, read_table
 
 TEXT = "x,y\n1,a\n2,b\n"
 
@@ -149,8 +149,7 @@ def test_a_folder_or_a_missing_file_is_refused_by_name(tmp_path):
     [
         (_batch, "MAX_COLUMNS", 1, "at most 1 columns, got 2"),
         (_batch, "MAX_CELLS", 3, "at most 3 cells"),
-        (_opening, "MAX_BYTES", 5, "at most 5 bytes"),
-        (_decoding, "MAX_BYTES", 5, "at most 5 bytes of text"),
+        (_batch, "MAX_BYTES", 5, "at most 5 bytes"),
         (_decoding, "MAX_LINE", 100, "a line may have at most 100 bytes"),
     ],
 )

@@ -11,6 +11,7 @@ import pyarrow as pa
 MAX_BYTES = 2**33
 MAX_CELLS = 10**9  # 8 GB as float64
 MAX_COLUMNS = 50_000
+_ANY_SIZE = "the MLP and the perceptron learn from CSV and Parquet files of any size"
 
 
 @dataclass(frozen=True)
@@ -72,10 +73,22 @@ def ragged(row: int, length: int, width: int) -> ValueError:
     return ValueError(f"row {row} must have {width} cells like the rest of the table, got {length}")
 
 
-def check_size(rows: int, columns: int) -> None:
+def check_width(columns: int) -> None:
     if columns > MAX_COLUMNS:
         raise ValueError(f"a table may have at most {MAX_COLUMNS:,} columns, got {columns:,}")
+
+
+def check_size(rows: int, columns: int) -> None:
+    check_width(columns)
     if rows * columns > MAX_CELLS:
         raise ValueError(
-            f"a table may have at most {MAX_CELLS:,} cells, got {rows:,} rows of {columns:,}"
+            f"a table in memory may have at most {MAX_CELLS:,} cells, "
+            f"got {rows:,} rows of {columns:,}; {_ANY_SIZE}"
+        )
+
+
+def check_bytes(size: int) -> None:
+    if size > MAX_BYTES:
+        raise ValueError(
+            f"a table in memory may have at most {MAX_BYTES:,} bytes, got {size:,}; {_ANY_SIZE}"
         )

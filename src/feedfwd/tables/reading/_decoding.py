@@ -7,8 +7,6 @@ from collections.abc import Iterable, Iterator
 from itertools import chain, repeat
 from typing import IO
 
-from feedfwd.tables.reading._batch import MAX_BYTES
-
 MAX_LINE = 2**24
 FIRST_BLOCK = 2**15
 
@@ -34,11 +32,10 @@ class Decoder:
     def blocks(self, file: IO[bytes], size: int) -> Iterator[bytes]:
         """A short first block, then blocks of about `size` bytes. Each ends with a line end."""
         sizes = chain([FIRST_BLOCK], repeat(size))
-        rest, total = b"", 0
+        rest, has_begun = b"", False
         for chunk in self._in_utf8(iter(lambda: file.read(next(sizes)), b"")):
-            chunk = chunk if total else chunk.removeprefix(codecs.BOM_UTF8)
-            if (total := total + len(chunk)) > MAX_BYTES:
-                raise ValueError(f"a file may hold at most {MAX_BYTES:,} bytes of text")
+            chunk = chunk if has_begun else chunk.removeprefix(codecs.BOM_UTF8)
+            has_begun |= bool(chunk)
             # A carriage return at the very end may be half of a Windows line end.
             if end := chunk.rfind(b"\n") + 1 or chunk.rfind(b"\r", 0, -1) + 1:
                 yield b"".join([rest, memoryview(chunk)[:end]])

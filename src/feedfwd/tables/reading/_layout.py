@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from feedfwd.tables.frames import fold
 from feedfwd.tables.reading._arrays import matches
-from feedfwd.tables.reading._batch import check_size
+from feedfwd.tables.reading._batch import check_width
 from feedfwd.tables.reading._numbers import GAP, INFINITY
 from feedfwd.tables.reading._options import Options
 
@@ -62,7 +62,7 @@ class _Row:
 
 def find_layout(head: Sequence[Sequence[str]], options: Options, wanted: Collection[str]) -> Layout:
     """The layout of a file that starts with `head`. A row with the `wanted` names is its header."""
-    check_size(1, max(map(len, head), default=0))
+    check_width(max(map(len, head), default=0))
     rows = _describe(head)
     if not rows:
         raise ValueError("the file is empty")

@@ -2,19 +2,22 @@
 
 import errno
 import gzip
-import io
 import sys
-from collections.abc import Callable
+import tempfile
+import weakref
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from pathlib import Path
 from typing import IO, cast
 
-from feedfwd.tables.reading._batch import MAX_BYTES
 from feedfwd.tables.reading._options import Options
-from feedfwd.tables.reading._source import Source
+from feedfwd.tables.reading._source import Opener, Source
 from feedfwd.tables.reading._text import TextFile
 
 STANDARD_INPUT = Path("-")
+MAX_PIPE_BYTES = 2**33  # an endless one must not fill the disk
+_PIPE_BYTES_IN_MEMORY = 2**26
 
 _GZIP = b"\x1f\x8b"
 _WORKBOOKS = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")
@@ -54,38 +57,38 @@ def open_source(path: Path, options: Options) -> Source:
     return TextFile(open_bytes, options)
 
 
-def _opener(path: Path) -> Callable[[], IO[bytes]]:
-    """A function that opens the file afresh. A pipe can be read only once, so it is kept."""
+def _opener(path: Path) -> Opener:
     if path == STANDARD_INPUT:
-        return partial(io.BytesIO, _drain(sys.stdin.buffer))
+        return _copied(sys.stdin.buffer)
     if path.is_dir():
         raise IsADirectoryError(errno.EISDIR, "a table must be a file, got a folder", str(path))
     if not path.is_file():
         with path.open("rb") as pipe:
-            return partial(io.BytesIO, _drain(pipe))
-    _check_bytes(path.stat().st_size)
+            return _copied(pipe)
     return lambda: path.open("rb")
 
 
-def _drain(pipe: IO[bytes]) -> bytes:
-    kept = io.BytesIO()
-    while kept.write(pipe.read(2**24)):
-        _check_bytes(kept.tell())
-    return kept.getvalue()
+def _copied(pipe: IO[bytes]) -> Opener:
+    """A pipe can be read only once, so it is kept: in a temporary file, if it is long."""
+    copy = tempfile.SpooledTemporaryFile(_PIPE_BYTES_IN_MEMORY)  # noqa: SIM115
+
+    def rewound() -> AbstractContextManager[IO[bytes]]:
+        copy.seek(0)
+        return nullcontext(copy)
+
+    weakref.finalize(rewound, copy.close)
+    while copy.write(pipe.read(2**24)):
+        if copy.tell() > MAX_PIPE_BYTES:
+            raise ValueError(f"a pipe may carry at most {MAX_PIPE_BYTES:,} bytes; give a file")
+    return rewound
 
 
-def _check_bytes(size: int) -> None:
-    if size > MAX_BYTES:
-        raise ValueError(f"a file may have at most {MAX_BYTES:,} bytes, got {size:,}")
+@contextmanager
+def _decompressed(open_bytes: Opener) -> Iterator[IO[bytes]]:
+    with open_bytes() as compressed, gzip.GzipFile(fileobj=compressed, mode="rb") as file:
+        yield cast(IO[bytes], file)
 
 
-def _decompressed(open_bytes: Callable[[], IO[bytes]]) -> IO[bytes]:
-    compressed = open_bytes()
-    file = gzip.GzipFile(fileobj=compressed)
-    file.myfileobj = cast(io.FileIO, compressed)  # so that closing one closes both
-    return cast(IO[bytes], file)
-
-
-def _start(open_bytes: Callable[[], IO[bytes]]) -> bytes:
+def _start(open_bytes: Opener) -> bytes:
     with open_bytes() as file:
         return file.read(16)

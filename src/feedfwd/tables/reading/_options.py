@@ -2,7 +2,9 @@
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, Self, get_args
+
+import numpy as np
 
 Decimal = Literal[".", ","]
 DateOrder = Literal["dmy", "mdy", "ymd"]
@@ -29,6 +31,12 @@ class Options:
     categorical: Collection[str] = ()
     ignore: Collection[str] = ()
 
+    @classmethod
+    def of(cls, **given: Any) -> Self:
+        """From keywords as users give them, where one name or marker may stand for a list."""
+        lists = ("missing", "numeric", "dates", "categorical", "ignore")
+        return cls(**given | {n: several(given[n]) for n in lists if given.get(n) is not None})
+
     def __post_init__(self) -> None:
         for name, choices in ("decimal", Decimal), ("percent", Percent), ("date_order", DateOrder):
             if (value := getattr(self, name)) not in (None, *get_args(choices)):
@@ -38,3 +46,7 @@ class Options:
                 raise ValueError(f"{name} must be at least {least}, got {value}")
         if self.header and self.first_row and self.first_row <= self.header:
             raise ValueError(f"first_row must be after row {self.header}, got {self.first_row}")
+
+
+def several(given: Any) -> list[str]:
+    return [str(item) for item in ([given] if np.isscalar(given) else given)]

@@ -1,38 +1,39 @@
 """A Parquet file."""
 
 import json
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
-from typing import IO
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet
 
-from feedfwd.tables.reading._batch import Batch, check_size
+from feedfwd.tables.reading._batch import Batch, check_width
 from feedfwd.tables.reading._dates import TIMESTAMP
 from feedfwd.tables.reading._layout import Layout
 from feedfwd.tables.reading._sifting import LeftOut
-from feedfwd.tables.reading._source import Source
+from feedfwd.tables.reading._source import Opener, Source
 
 _BATCH_CELLS = 2**22
+_BUFFER = 2**16  # without one, each column of a row group is read whole, however long
 
 
 class ParquetFile(Source):
     description = "Parquet"
     has_types = True
 
-    def __init__(self, open_bytes: Callable[[], IO[bytes]]) -> None:
+    def __init__(self, open_bytes: Opener) -> None:
         self._open_bytes = open_bytes
         with self._open() as file:
             self._schema = file.schema_arrow
-            check_size(file.metadata.num_rows, len(self._schema))
+            self.shape = (file.metadata.num_rows, len(self._schema))
+        check_width(len(self._schema))
 
     @contextmanager
     def _open(self) -> Iterator[pyarrow.parquet.ParquetFile]:
         with self._open_bytes() as file:
             try:
-                yield pyarrow.parquet.ParquetFile(file, pre_buffer=False)
+                yield pyarrow.parquet.ParquetFile(file, pre_buffer=False, buffer_size=_BUFFER)
             except (pa.ArrowInvalid, OSError) as error:
                 reason = " ".join(str(error).split())
                 raise ValueError(f"the Parquet file is damaged ({reason})") from error

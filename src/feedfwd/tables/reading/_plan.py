@@ -9,7 +9,7 @@ from typing import TypeVar
 import pyarrow as pa
 
 from feedfwd.tables.reading._arrays import Cells, is_text
-from feedfwd.tables.reading._batch import Batch, check_size
+from feedfwd.tables.reading._batch import Batch
 from feedfwd.tables.reading._choice import Field, choose_parsers
 from feedfwd.tables.reading._fields import column_names, select_fields, verbatim_positions
 from feedfwd.tables.reading._layout import Layout
@@ -40,6 +40,7 @@ class Plan:
 
     source: Source
     layout: Layout
+    n_rows: int
     names: list[str]
     columns: list[tuple[Field, Parser]]
     verbatim: list[int]
@@ -117,7 +118,6 @@ def make_plan(
     convertible = {f.position: f.survey.expected for f in fields if f.position not in verbatim}
     for batch in source.batches(layout, left_out, convertible):
         rows += len(batch)
-        check_size(rows, len(fields))
         keep(_survey(batch, fields, verbatim))
     if not rows:
         raise ValueError("there are no rows of data below the header")
@@ -135,7 +135,8 @@ def make_plan(
     notes += left_out.notes()
     notes += _grouped("left out {}: {}", [*reasons.items(), *((n, why_unread) for n in unread)])
     notes += _grouped("{}: {}", ((field.name, note) for field in fields for note in field.notes))
-    return Plan(source, layout, names, list(zip(fields, parsers, strict=True)), verbatim, notes)
+    columns = list(zip(fields, parsers, strict=True))
+    return Plan(source, layout, rows, names, columns, verbatim, notes)
 
 
 def _survey(batch: Batch, fields: Sequence[Field], verbatim: Sequence[int]) -> Batch:

@@ -1,39 +1,18 @@
-"""From a file to a DataFrame."""
+"""From a file to DataFrames: whole, in order, or shuffled."""
 
-import gzip
-import zlib
-from collections.abc import Collection
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Sequence
 from os import PathLike
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
 
-from feedfwd.tables.reading._batch import Batch
-from feedfwd.tables.reading._opening import STANDARD_INPUT, open_source
-from feedfwd.tables.reading._options import DateOrder, Decimal, Options, Percent
-from feedfwd.tables.reading._plan import Plan, make_plan
+from feedfwd.tables import cells
+from feedfwd.tables.parts import Parts, mapped
+from feedfwd.tables.reading._options import DateOrder, Decimal, Options, Percent, several
 from feedfwd.tables.reading._request import Request
-
-
-@dataclass(frozen=True)
-class Reading:
-    """A table, and how it was read.
-
-    Attributes:
-        name: What to call the file in a message.
-        rows: The row of the file that each row of `frame` came from.
-        carried: The text of the columns that were requested verbatim.
-    """
-
-    name: str
-    frame: pd.DataFrame
-    rows: np.ndarray
-    carried: pa.Table
-    plan: Plan
+from feedfwd.tables.reading._scan import Scan, read
 
 
 def read_table(
@@ -98,7 +77,7 @@ def read_table(
         >>> table.attrs["notes"][0]
         'left out row 1: above the table (--header overrides)'
     """
-    options = Options(
+    options = Options.of(
         sheet=sheet,
         encoding=encoding,
         delimiter=delimiter,
@@ -108,47 +87,51 @@ def read_table(
         decimal=decimal,
         percent=percent,
         date_order=date_order,
-        missing=None if missing is None else _several(missing),
+        missing=missing,
         keep_case=keep_case,
-        numeric=_several(numeric),
-        dates=_several(dates),
-        categorical=_several(categorical),
-        ignore=_several(ignore),
+        numeric=numeric,
+        dates=dates,
+        categorical=categorical,
+        ignore=ignore,
     )
     return read(Path(path), options, Request()).frame
 
 
-def read(path: Path, options: Options, request: Request) -> Reading:
-    """The whole table in memory. Every complaint starts with the file's name."""
-    name = "standard input" if path == STANDARD_INPUT else str(path)
-    try:
-        return _read(name, path.expanduser(), options, request)
-    except (EOFError, zlib.error, gzip.BadGzipFile) as error:
-        raise ValueError(f"{name}: the gzip file is damaged ({error})") from error
-    except ValueError as error:
-        raise ValueError(f"{name}: {error}") from error
+def read_batches(path: str | PathLike[str], **options: Any) -> Iterator[pd.DataFrame]:
+    """The rows of `read_table(path, **options)` in order, about 64 MB at a time.
+
+    The file may be of any size. It is gone through once beforehand, so that all batches are read
+    alike. Their index holds each row's number in the file.
+    """
+    pieces = Scan(Path(path), Options.of(**options), Request()).pieces()
+    return (piece.frame.set_axis(piece.rows) for piece in pieces)
 
 
-def _read(name: str, path: Path, options: Options, request: Request) -> Reading:
-    kept: list[Batch] = []
-    plan = make_plan(open_source(path, options), options, request, kept.append)
-    if not all(map(plan.can_use, kept)):
-        kept.clear()
-    # Each batch of text is let go as soon as it is read.
-    batches = (kept.pop(0) for _ in range(len(kept))) if kept else plan.batches()
-    tables, carried, rows = [], [], []
-    for batch in batches:
-        tables.append(plan.apply(batch))
-        carried.append(plan.carry(batch))
-        rows.append(batch.rows)
-    # Each column's pieces are let go once they are joined, which halves the memory needed.
-    # A single piece would be shared instead, and be read-only.
-    in_pieces, table = len(tables) > 1, pa.concat_tables(tables)
-    tables.clear()
-    frame = table.to_pandas(split_blocks=in_pieces, self_destruct=in_pieces)
-    frame.attrs = {"notes": plan.notes, "feedfwd": plan.spelling().to_attrs()}
-    return Reading(name, frame, np.concatenate(rows), pa.concat_tables(carried), plan)
+def read_parts(
+    path: str | PathLike[str],
+    target: str | Sequence[str],
+    *,
+    folder: str | PathLike[str] | None = None,
+    **options: Any,
+) -> Parts[tuple[pd.DataFrame, pd.Series | pd.DataFrame]]:
+    """A file of any size as random parts `(X, y)`, for an estimator's `fit_parts`.
 
+    The rows are shuffled into a temporary file, of 8 bytes for each number, which lasts as long as
+    the result. A part is loaded whenever it is asked for.
 
-def _several(given: Any) -> list[str]:
-    return [str(item) for item in ([given] if np.isscalar(given) else given)]
+    Args:
+        target: The column or columns of `y`. All others are in `X`.
+        folder: Where the temporary file goes; by default the system's temporary folder.
+        options: As for `read_table`.
+    """
+    targets = several(target)
+
+    def every_row(piece: pd.DataFrame) -> np.ndarray:
+        for name in targets:
+            cells.refuse(piece[name], piece[name].isna().to_numpy(), "a value in every row")
+        return np.ones(len(piece), dtype=bool)
+
+    scan = Scan(Path(path), Options.of(**options), Request(needed=targets))
+    parts = scan.shuffled(every_row, None if folder is None else Path(folder))
+    y = target if isinstance(target, str) else targets
+    return mapped(lambda part: (part.drop(columns=targets), part[y]), parts)

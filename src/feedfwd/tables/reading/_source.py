@@ -1,13 +1,18 @@
 """What the reader needs from a file, whatever its format."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
+from contextlib import AbstractContextManager
+from typing import IO
 
 from feedfwd.tables.reading._batch import Batch
 from feedfwd.tables.reading._layout import HEAD_ROWS, Layout, find_layout
 from feedfwd.tables.reading._options import Options
 from feedfwd.tables.reading._plain import Kind
 from feedfwd.tables.reading._sifting import LeftOut, sift
+
+Opener = Callable[[], AbstractContextManager[IO[bytes]]]
+"""Opens a file at its start, as often as it is called."""
 
 
 class Source(ABC):
@@ -17,11 +22,13 @@ class Source(ABC):
         delimiter: What separates cells, if the file is text.
         has_types: Whether the format gives each column a type.
         stores_fractions: The positions at which the file holds fractions as numbers, not as text.
+        shape: The numbers of rows and columns, if the format states them.
     """
 
     delimiter: str | None = None
     has_types = False
     stores_fractions: Collection[int] = ()
+    shape: tuple[int, int] | None = None
 
     @property
     @abstractmethod

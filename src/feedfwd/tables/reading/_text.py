@@ -8,7 +8,7 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager
 from functools import partial
 from itertools import chain, islice
-from typing import IO, TypeVar
+from typing import TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -20,7 +20,7 @@ from feedfwd.tables.reading._batch import Batch
 from feedfwd.tables.reading._layout import HEAD_ROWS
 from feedfwd.tables.reading._options import Options
 from feedfwd.tables.reading._plain import PLAIN_GAPS, SAMPLE, Kind, plain_type
-from feedfwd.tables.reading._source import Grid
+from feedfwd.tables.reading._source import Grid, Opener
 
 # Each column of each block has a fixed cost, so wider tables take larger blocks.
 BLOCK_BYTES_PER_COLUMN = 2**18
@@ -37,7 +37,7 @@ class TextFile(Grid):
 
     delimiter: str
 
-    def __init__(self, open_bytes: Callable[[], IO[bytes]], options: Options) -> None:
+    def __init__(self, open_bytes: Opener, options: Options) -> None:
         super().__init__(options)
         self._open_bytes = open_bytes
         self._decoder = _decoding.Decoder(options.encoding)
