@@ -5,11 +5,10 @@ from collections.abc import Callable
 from functools import partial, reduce, singledispatch
 
 import numpy as np
-import torch
 from torch import Tensor, nn
 
 from feedfwd.exporters.graph import Value, apply, concatenate, constant, dense, lookup
-from feedfwd.functional.bases import nonzero_splines
+from feedfwd.functional.bases import spline_pieces
 from feedfwd.nn import KAN, MLP, RBF, KANLayer, MLPEnsemble, Perceptron
 from feedfwd.symbolic.module import Expression
 from feedfwd.symbolic.tree import FUNCTIONS, fold
@@ -110,18 +109,11 @@ def _kan_layer(layer: KANLayer, x: Value) -> Value:
     # Written so that NaN lands inside the grid too.
     inside = apply("where", position > 0, position.clip(high=layer.grid), 0)
     first = apply("floor", inside).clip(high=layer.grid - 1)
-    offset, pieces = inside - first, _spline_pieces(layer.order)
+    offset, pieces = inside - first, np.array(spline_pieces(layer.order))
     slopes = _polynomial(np.polynomial.polynomial.polyder(pieces), offset)
     splines = _polynomial(pieces, offset) + (position - inside) * slopes
     nearby = lookup(coefficients, first + np.arange(layer.order + 1), 1)
     return base + (splines.reshape(*splines.shape, 1) * nearby).sum(0).sum(1).reshape(-1)
-
-
-def _spline_pieces(order: int) -> np.ndarray:
-    """The B-splines that are not zero on an interval, as polynomials: (powers, splines)."""
-    offsets = torch.linspace(0, 1, order + 1, dtype=torch.float64)
-    values = torch.stack(nonzero_splines(offsets, grid=1, order=order)[1], 1)
-    return np.linalg.solve(np.vander(array(offsets), increasing=True), array(values))
 
 
 def _polynomial(coefficients: np.ndarray, x: Value) -> Value:

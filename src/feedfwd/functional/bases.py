@@ -103,10 +103,3 @@ def differences(coefficients: Tensor, grid: int, derivative: int) -> Tensor:
     if derivative < 0:
         raise ValueError(f"derivative must be at least 0, got {derivative}")
     return coefficients.diff(derivative, -2) * ((grid / 2) ** derivative / grid**0.5)
-
-
-def nonzero_splines(position: Tensor, *, grid: int, order: int) -> tuple[Tensor, list[Tensor]]:
-    """`locate_splines` for a vector of positions, without the slopes."""
-    pieces = position.new_tensor(spline_pieces(order))[..., None]
-    first, _, values = locate_splines(position, pieces, grid=grid)
-    return first, list(values)
