@@ -72,7 +72,8 @@ class Optimizer:
         Args:
             combine: Adds other workers' gradients to this one, in place.
         """
-        gradient = _flattened(torch.autograd.grad(loss, self.parameters, materialize_grads=True))
+        gradients = torch.autograd.grad(loss, self.parameters, materialize_grads=True)
+        gradient = _flattened(gradients).detach()  # torch 2.8's stand-in zeros require a gradient
         combine(gradient)
         size = len(self.mean_square)
         self.count += 1
