@@ -1,4 +1,3 @@
-import pickle
 import threading
 
 import numpy as np
@@ -13,7 +12,6 @@ import feedfwd as ff
 from feedfwd.comparison import baselines, schedule
 from feedfwd.comparison.losses import estimate
 from feedfwd.comparison.rows import SplitRows
-from feedfwd.comparison.trial import Trial
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.uniform(-1, 1, (150, 2))
@@ -168,14 +166,6 @@ def test_groups_and_times_are_held_out_whole():
     rows = split_rows(table, NOISE, times=table["day"])
     assert all(table["day"][train].max() < table["day"][test].min() for train, test in rows.splits)
     assert "latest by day in 4 splits; each fit had 30 to 120 rows" in rows.describe(4)
-
-
-def test_a_trial_can_be_sent_to_another_process():
-    rows = split_rows(X, NOISE)
-    trial = Trial(ff.RBFRegressor(centers=5, random_state=0), rows.sample, *rows.splits[0], np.inf)
-    np.testing.assert_array_equal(
-        pickle.loads(pickle.dumps(trial)).run().losses, trial.run().losses
-    )
 
 
 def test_trees_stop_at_their_limit():

@@ -13,6 +13,7 @@ from feedfwd.cli._outputs import check_output
 from feedfwd.cli._progress import deferred_interrupt, progress_bar
 from feedfwd.cli._reading import ReadOptions, say
 from feedfwd.cli._training import ColumnOptions, TablePath, read_training_rows
+from feedfwd.cli._workers import WorkerOptions, use_workers
 
 
 def compare(
@@ -24,6 +25,7 @@ def compare(
     model: Annotated[tuple[Family, ...], Parameter(negative=(), show_default=False)] = (),
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     seed: int = 0,
+    workers: WorkerOptions | None = None,
     reading: ReadOptions | None = None,
 ) -> None:
     """Find the network that suits a table, beside a linear model and boosted trees.
@@ -48,25 +50,26 @@ def compare(
         raise ValueError(f"the time limit must be a positive number, got {time_limit}")
     if output is not None:
         check_output(output, [table])
-    rows = read_training_rows(table, columns, reading)
+    with use_workers(workers):
+        rows = read_training_rows(table, columns, reading)
 
-    from feedfwd.comparison import run
+        from feedfwd.comparison import run
 
-    with deferred_interrupt() as interrupted, progress_bar("Fits", interrupted) as callback:
-        found = run.compare(
-            rows.X,
-            rows.y,
-            # Starting and reading count, but may not leave nothing for the fits.
-            time_limit=max(time_limit - (time.monotonic() - start), time_limit / 4),
-            families=model or None,
-            task="classification" if rows.classifies else "regression",
-            sample_weight=rows.weights,
-            groups=rows.groups,
-            times=rows.times,
-            refit=output is not None,
-            random_state=seed,
-            callback=callback,
-        )
+        with deferred_interrupt() as interrupted, progress_bar("Fits", interrupted) as callback:
+            found = run.compare(
+                rows.X,
+                rows.y,
+                # Starting and reading count, but may not leave nothing for the fits.
+                time_limit=max(time_limit - (time.monotonic() - start), time_limit / 4),
+                families=model or None,
+                task="classification" if rows.classifies else "regression",
+                sample_weight=rows.weights,
+                groups=rows.groups,
+                times=rows.times,
+                refit=output is not None,
+                random_state=seed,
+                callback=callback,
+            )
     for line in str(found).splitlines():
         say(line, sys.stdout)
     if interrupted.is_set():

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Parameter
 
-from feedfwd.cli._outputs import check_output
+from feedfwd.cli._outputs import check_output, unused_sibling
 from feedfwd.cli._progress import deferred_interrupt, progress_bar
 from feedfwd.cli._reading import ReadOptions, say
 from feedfwd.cli._training import ColumnOptions, TablePath, TrainingRows, read_training_rows
+from feedfwd.cli._workers import WorkerOptions, use_workers
 
 if TYPE_CHECKING:
     from feedfwd.estimators.formula import FormulaRegressor
@@ -29,6 +30,7 @@ def formula(
     output: Annotated[Path | None, Parameter(alias="-o")] = None,
     time_limit: float = 30.0,
     seed: int = 0,
+    workers: WorkerOptions | None = None,
     reading: ReadOptions | None = None,
 ) -> None:
     """Find a formula for one column of a table, in the names and units of the others.
@@ -50,27 +52,27 @@ def formula(
         check_output(output, [table])
     if columns.task == "classification":
         raise ValueError("a formula predicts numbers, but --task is classification")
-    rows = read_training_rows(table, columns, reading, task="regression")
+    with use_workers(workers):
+        rows = read_training_rows(table, columns, reading, task="regression")
 
-    from threadpoolctl import threadpool_limits
+        from feedfwd.estimators.formula import FormulaRegressor, NoShortFormulaWarning
 
-    from feedfwd.estimators.formula import FormulaRegressor, NoShortFormulaWarning
-
-    model = FormulaRegressor(time_limit=time_limit, random_state=seed)
-    start = time.perf_counter()
-    with (
-        # The products are small, and a second thread only spins: 5.6 s with it, 2.9 s without.
-        threadpool_limits(1, user_api="blas"),
-        deferred_interrupt() as interrupted,
-        progress_bar("Searching", interrupted) as callback,
-        warnings.catch_warnings(action="ignore", category=NoShortFormulaWarning),  # said below
-    ):
-        model.fit(**_arguments(rows, seed), callback=callback)
+        model = FormulaRegressor(time_limit=time_limit, random_state=seed)
+        start = time.perf_counter()
+        with (
+            deferred_interrupt() as interrupted,
+            progress_bar("Searching", interrupted) as callback,
+            warnings.catch_warnings(action="ignore", category=NoShortFormulaWarning),  # said below
+        ):
+            model.fit(**_arguments(rows, seed), callback=callback)
     ending = " (interrupted)" if interrupted.is_set() else ""
     say(f"Searched for {time.perf_counter() - start:.1f} s{ending}", sys.stdout)
     for line in _describe(model, notation):
         say(line, sys.stdout)
     if interrupted.is_set():
+        if output is not None:
+            model.save(path := unused_sibling(output))
+            say(f"Saved the best formula so far as {path}", sys.stdout)
         raise KeyboardInterrupt
     if output is not None:
         model.save(output)
@@ -80,16 +82,9 @@ def formula(
 def _arguments(rows: TrainingRows, seed: int) -> dict[str, Any]:
     """The arguments of `fit`. With groups or times, unseen or later rows choose the formula."""
     split = None if rows.groups is None and rows.times is None else next(rows.splits(5, seed), None)
-    if split is None:
-        return {"X": rows.X, "y": rows.y, "sample_weight": rows.weights}
-    train, held = split
-    return {
-        "X": rows.X.iloc[train],
-        "y": rows.y.iloc[train],
-        "sample_weight": None if rows.weights is None else rows.weights.iloc[train],
-        "X_val": rows.X.iloc[held],
-        "y_val": rows.y.iloc[held],
-    }
+    train, held = (rows, None) if split is None else map(rows.take, split)
+    validation = {} if held is None else {"X_val": held.X, "y_val": held.y}
+    return {"X": train.X, "y": train.y, "sample_weight": train.weights, **validation}
 
 
 def _describe(model: "FormulaRegressor", notation: Notation) -> Iterator[str]:

@@ -11,11 +11,13 @@ from feedfwd.comparison.baselines import Line, Trees
 from feedfwd.comparison.ranking import BASELINES, Comparison, tabulate
 from feedfwd.comparison.rows import SplitRows, Task
 from feedfwd.comparison.schedule import CLAIMS, OutOfTime, Schedule
-from feedfwd.comparison.trial import Result, Trial
+from feedfwd.comparison.trial import Result, SharedRows, Trial
 from feedfwd.estimators import _options as options
 from feedfwd.estimators.base import Estimator
 from feedfwd.estimators.loading import FAMILIES, estimator_class
 from feedfwd.solvers import Callback
+from feedfwd.workers.channel import WorkerError
+from feedfwd.workers.pool import Workers
 
 # With less time than this for a split, hardly any fit would finish: better to have fewer splits.
 _SECONDS_A_SPLIT = 10
@@ -32,6 +34,7 @@ def compare(
     groups: Any = None,
     times: Any = None,
     refit: bool = True,
+    n_jobs: int | None = None,
     random_state: options.RandomState = 0,
     callback: Callback | None = None,
 ) -> Comparison:
@@ -48,8 +51,13 @@ def compare(
         groups: Hold out whole groups. A value for each row, or a column of `X` to take out of it.
         times: Hold out the latest rows. A value for each row, or a column of `X`.
         refit: Keep time to train the best network on all rows.
+        n_jobs: How many fits to run at once; -1 is one for each core. None is one, or what
+            `joblib.parallel_config` says, such as a whole Dask cluster.
         random_state: Seeds the splits and the fits.
         callback: Told the number of fits so far. Returning True ends the run with what it has.
+
+    Raises:
+        WorkerError: If a worker dies.
 
     Examples:
         >>> X = np.random.default_rng(0).uniform(-2, 2, (100, 2))
@@ -60,8 +68,8 @@ def compare(
         [-1.0]
     """
     options.check_positive("time_limit", time_limit)
-    with Schedule(time_limit, callback) as schedule:
-        seed = _seed(random_state)
+    with Workers(n_jobs, name="feedfwd-compare") as workers:
+        schedule, seed = Schedule(workers, time_limit, callback), _seed(random_state)
         rows = SplitRows(
             X, y, task=task, sample_weight=sample_weight, groups=groups, times=times, seed=seed
         )
@@ -69,10 +77,11 @@ def compare(
         n_wanted = int(min(rows.splits_wanted, max((time_limit or 1e9) // _SECONDS_A_SPLIT, 1)))
         # The refit gets about what the hungriest family gets on one split.
         reserve = 1 / (n_wanted + 3) if refit else 0.0
-        schedule.run_splits(
-            estimators, rows.sample, rows.splits, n_wanted=n_wanted, reserve=reserve
+        workers.start(SharedRows(rows.sample, rows.splits))
+        results = schedule.run_splits(
+            estimators, len(rows.splits), n_wanted=n_wanted, reserve=reserve
         )
-        results, failures = schedule.results, schedule.failures
+        failures = schedule.failures
         if len(failures) == len(estimators):
             raise failures["trees"]
         for name in estimators:
@@ -88,8 +97,7 @@ def compare(
             return Comparison(table, rows.describe(n_splits), None, None, "")
         final, why = results[best][0], ""
         if refit:
-            everything = np.arange(len(rows.sample.targets))
-            trial = Trial(estimators[best], rows.sample, everything, None, schedule.seconds_left())
+            trial = Trial(estimators[best], None, schedule.seconds_left())
             final, why = _refit(schedule, best, trial, final)
         size = len(rows.sample.targets)
         part = "all" if final.n_rows == size else f"{final.n_rows:,} of the"
@@ -143,6 +151,8 @@ def _refit(schedule: Schedule, name: str, trial: Trial, scored: Result) -> tuple
         result = schedule.run(name, trial)
     except OutOfTime:
         return scored, ", since there was no time to refit it"
+    except WorkerError:
+        raise
     except Exception as error:
         return scored, f", since its refit {_failure(error)}"
     return result, ", until the time limit" if result.is_cut_short else ""

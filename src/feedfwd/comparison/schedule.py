@@ -1,20 +1,15 @@
 """Sharing one time limit among the trials."""
 
+import contextlib
 import math
 import time
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import replace
-from threading import Event
-from typing import Any, Self
-
-import numpy as np
+from typing import Any, NamedTuple
 
 from feedfwd.comparison.trial import Result, Trial
-from feedfwd.estimators._sample import Sample
 from feedfwd.solvers import Callback, Progress
-
-Split = tuple[np.ndarray, np.ndarray]
+from feedfwd.workers.pool import Done, Workers
 
 # Each family's claim on a split's time, in the order of running. Time that one leaves goes to
 # those after it, so the quick ones are first. Last are those that may run late, which must not
@@ -38,121 +33,146 @@ class OutOfTime(Exception):
     """The limit passed, or the callback asked to stop, before a trial had ended."""
 
 
-class Schedule:
-    """Runs trials one after another, and stops waiting when the limit has passed.
+class _Running(NamedTuple):
+    name: str
+    trial: Trial
+    start: float
 
-    A fit cannot look at the clock while numba compiles. Trials therefore run on a second thread,
-    and one that is left behind ends there by itself, at its next step.
+
+class Schedule:
+    """Hands trials to the workers, and stops waiting when the limit has passed.
+
+    A fit cannot look at the clock while numba compiles. No trial therefore runs on the calling
+    thread, and one that is left behind ends by itself, at its next step.
 
     Attributes:
-        results: Each family's result on each split that all of them finished.
-        failures: The error of each family that has none.
+        failures: The error of each family that had one.
     """
 
-    def __init__(self, time_limit: float | None, callback: Callback | None) -> None:
+    def __init__(
+        self, workers: Workers, time_limit: float | None, callback: Callback | None
+    ) -> None:
+        self._workers, self._callback = workers, callback
         self._start, self._limit = time.monotonic(), time_limit or math.inf
-        self._callback = callback
-        self._worker = ThreadPoolExecutor(1, thread_name_prefix="feedfwd-compare")
-        self._ended = Event()
+        self._has_ended = False
         self._n_run = self._n_planned = 0
+        self._running: dict[int, _Running] = {}
         self._took: dict[str, float] = {}
         self._late: dict[str, float] = {}
-        self.results: dict[str, list[Result]] = {}
         self.failures: dict[str, Exception] = {}
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self._ended.set()
-        self._worker.shutdown(wait=False, cancel_futures=True)
 
     def seconds_left(self, share: float = _PLANNED_SHARE) -> float:
         """Until this share of the limit has passed."""
         return self._start + share * self._limit - time.monotonic()
 
-    def run_splits(
-        self,
-        estimators: Mapping[str, Any],
-        sample: Sample,
-        splits: Sequence[Split],
-        *,
-        n_wanted: int,
-        reserve: float,
-    ) -> None:
-        """Divide the time among `n_wanted` splits, and go on to more while it lasts.
-
-        `reserve` is the share of the limit to leave unused.
-        """
-        share = _PLANNED_SHARE - reserve
-        usual, last = self.seconds_left(share) / n_wanted, 0.0
-        for number, split in enumerate(splits):
-            running = {name: e for name, e in estimators.items() if name not in self.failures}
-            if not running:
-                return
-            seconds = self.seconds_left(share)
-            if 0 < seconds < math.inf:
-                seconds /= max(min(n_wanted - number, round(seconds / usual)), 1)
-            # A hurried split would spoil the scores that it is pooled with.
-            if number and seconds < min(1.15 * last, 0.75 * usual):
-                return
-            self._n_planned = self._n_run + len(running) * max(n_wanted - number, 1)
-            start = time.monotonic()
-            results = self._run_split(running, sample, split, seconds)
-            last = time.monotonic() - start
-            if number == 0 or not self._ended.is_set():
-                self.results = {n: [*self.results.get(n, ()), r] for n, r in results.items()}
-            if self._ended.is_set():
-                self.results = {n: r for n, r in self.results.items() if n not in self.failures}
-                return
-
-    def run(self, name: str, trial: Trial) -> Result:
-        self._check()
-        start = time.monotonic()
-        trial = replace(trial, seconds=max(trial.seconds - self.lateness(name), trial.seconds / 2))
-        future = self._worker.submit(trial.run, lambda _: self._ended.is_set())
-        while not wait([future], min(_POLL_SECONDS, self.seconds_left(1.0))).done:
-            self._check()
-        self._n_run += 1
-        self._took[name] = time.monotonic() - start
-        self._late[name] = max(self._took[name] - max(trial.seconds, 0), 0)
-        return future.result()
-
     def lateness(self, name: str) -> float:
         """The seconds by which this family's last trial overran. It is told of so many fewer."""
         return self._late.get(name, 0.0)
 
-    def _run_split(
-        self, estimators: Mapping[str, Any], sample: Sample, split: Split, seconds: float
-    ) -> dict[str, Result]:
-        names, results, deadline = list(estimators), {}, time.monotonic() + seconds
-        unit = seconds / sum(map(_claim, names))
-        for position, name in enumerate(names):
-            start, waiting = time.monotonic(), names[position:]
-            # If an earlier family ran late, the refit and the later splits pay first.
-            fair = min(_claim(name) * unit, self._allowance(waiting, self.seconds_left()))
-            allowed = max(self._allowance(waiting, deadline - start), fair)
-            try:
-                results[name] = self.run(name, Trial(estimators[name], sample, *split, allowed))
-            except OutOfTime:
+    def run_splits(
+        self, estimators: Mapping[str, Any], n_splits: int, *, n_wanted: int, reserve: float
+    ) -> dict[str, list[Result]]:
+        """Divide the time among `n_wanted` splits, and go on to more while it lasts.
+
+        `reserve` is the share of the limit to leave unused. The splits run in stages, of one for
+        each worker.
+
+        Returns:
+            Each family's result on the first split, and on those after it that all finished.
+        """
+        size = n_splits if self._limit == math.inf else min(self._workers.count, n_wanted)
+        n_stages, share = math.ceil(n_wanted / size), _PLANNED_SHARE - reserve
+        usual, last = self.seconds_left(share) / n_stages, 0.0
+        by_split: list[dict[str, Result]] = []
+        for number, first in enumerate(range(0, n_splits, size)):
+            seconds = self.seconds_left(share)
+            if 0 < seconds < math.inf:
+                seconds /= max(min(n_stages - number, round(seconds / usual)), 1)
+            # A hurried split would spoil the scores that it is pooled with.
+            if self._has_ended or (number and seconds < min(1.15 * last, 0.75 * usual)):
                 break
-            except Exception as error:  # the others' scores are still worth having
-                self.failures[name] = error
+            splits = range(first, min(first + size, n_splits))
+            working = {name: e for name, e in estimators.items() if name not in self.failures}
+            self._n_planned = self._n_run + len(working) * max(n_wanted - first, len(splits))
+            start = time.monotonic()
+            by_split += self._run_stage(working, splits, seconds)
+            last = time.monotonic() - start
+
+        results = {name: [by_split[0][name]] for name in by_split[0] if name not in self.failures}
+        for later in by_split[1:]:
+            if later.keys() | self.failures.keys() != estimators.keys():
+                break
+            for name, own in results.items():
+                own.append(later[name])
         return results
 
+    def run(self, name: str, trial: Trial) -> Result:
+        self._submit(name, trial)
+        _, done = self._next_done()
+        if done.error is not None:
+            raise done.error
+        return done.value
+
+    def _run_stage(
+        self, estimators: Mapping[str, Any], splits: range, seconds: float
+    ) -> list[dict[str, Result]]:
+        waiting = [(name, split) for split in splits for name in estimators]
+        results: dict[int | None, dict[str, Result]] = {split: {} for split in splits}
+        deadline = time.monotonic() + seconds
+        unit = self._workers.count * seconds / (sum(_claim(name) for name, _ in waiting) or 1)
+        with contextlib.suppress(OutOfTime):
+            while waiting or self._running:
+                while waiting and self._workers.n_free:
+                    names, (name, split) = [name for name, _ in waiting], waiting.pop(0)
+                    # If an earlier family ran late, the refit and the later splits pay first.
+                    claimed = min(_claim(name) * unit, seconds)
+                    fair = min(claimed, self._allowance(names, self.seconds_left()))
+                    allowed = max(self._allowance(names, deadline - time.monotonic()), fair)
+                    self._submit(name, Trial(estimators[name], split, allowed))
+                (name, trial, _), done = self._next_done()
+                if done.error is None:
+                    results[trial.split][name] = done.value
+                else:  # the others' scores are still worth having
+                    self.failures[name] = done.error
+                    waiting = [entry for entry in waiting if entry[0] != name]
+        return list(results.values())
+
     def _allowance(self, names: Sequence[str], seconds: float) -> float:
-        """The first family's part of `seconds`: all that the others neither claim nor need."""
+        """The first trial's part of the next `seconds`: all that no other claims and needs."""
         if seconds == math.inf:
             return seconds
-        unit = max(seconds, 0) / sum(map(_claim, names))
-        needs = [min(_claim(n) * unit, 1.5 * self._took.get(n, math.inf)) for n in names[1:]]
-        return seconds - sum(needs)
+        supply = self._workers.count * seconds
+        for name, trial, start in self._running.values():
+            expected = start + min(trial.seconds, self._need(name)) - time.monotonic()
+            supply -= min(max(expected, 0), seconds)
+        unit = max(supply, 0) / sum(map(_claim, names))
+        needs = [min(_claim(name) * unit, self._need(name)) for name in names[1:]]
+        return min(supply - sum(needs), seconds)
+
+    def _need(self, name: str) -> float:
+        return 1.5 * self._took.get(name, math.inf)
+
+    def _submit(self, name: str, trial: Trial) -> None:
+        self._check()
+        trial = replace(trial, seconds=max(trial.seconds - self.lateness(name), trial.seconds / 2))
+        key = self._n_run + len(self._running)
+        self._running[key] = _Running(name, trial, time.monotonic())
+        self._workers.submit(key, trial.run)
+
+    def _next_done(self) -> tuple[_Running, Done]:
+        while not (done := self._workers.wait(min(_POLL_SECONDS, self.seconds_left(1.0)))):
+            self._check()
+        name, trial, start = ended = self._running.pop(done.key)
+        self._n_run += 1
+        self._took[name] = time.monotonic() - start
+        self._late[name] = max(self._took[name] - max(trial.seconds, 0), 0)
+        return ended, done
 
     def _check(self) -> None:
         progress = Progress(self._n_run, max(self._n_planned, self._n_run + 1), math.nan)
         if self.seconds_left(1.0) <= 0 or (self._callback and self._callback(progress)):
-            self._ended.set()
-        if self._ended.is_set():
+            self._has_ended = True
+        if self._has_ended:
             raise OutOfTime
 
 

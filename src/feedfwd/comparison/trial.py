@@ -1,7 +1,10 @@
-"""One fit of one family on one split: a task that needs nothing but its own fields."""
+"""One fit of one family on one split: a task for a worker."""
 
+import threading
 import time
 import warnings
+from collections.abc import Callable
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -16,7 +19,7 @@ from feedfwd.estimators._sample import Sample
 from feedfwd.estimators.description import parameter_count
 from feedfwd.estimators.formula import NoShortFormulaWarning
 from feedfwd.estimators.kan import ExtrapolationWarning
-from feedfwd.solvers import Callback, StopReason
+from feedfwd.solvers import StopReason
 from feedfwd.tables.frames import take_rows
 
 TIMED_ROWS = 1000
@@ -45,47 +48,79 @@ class Result(NamedTuple):
     hits: np.ndarray | None = None
 
 
+class SharedRows(NamedTuple):
+    """What all trials draw on: the table, and each split's positions to learn from and to score."""
+
+    sample: Sample
+    splits: list[tuple[np.ndarray, np.ndarray]]
+
+    def take(self, positions: np.ndarray) -> tuple[Any, pd.Series | pd.DataFrame, Any]:
+        sample = self.sample
+        targets = sample.targets.iloc[:, 0] if sample.flat else sample.targets
+        weights = None if sample.weights is None else sample.weights[positions]
+        return take_rows(sample.table, positions), targets.iloc[positions], weights
+
+
 @dataclass(frozen=True)
 class Trial:
-    """An unfitted estimator, with the positions of the rows to learn from and to predict."""
+    """An unfitted estimator and the number of its split. With None it learns from all rows."""
 
     estimator: Any
-    sample: Sample
-    train: np.ndarray
-    test: np.ndarray | None
+    split: int | None
     seconds: float
 
-    def run(self, callback: Callback | None = None) -> Result:
+    def run(self, rows: SharedRows, is_abandoned: Callable[[], bool]) -> Result:
         model = clone(self.estimator)
         seconds = min(_FIT_SHARE * self.seconds, model.time_limit or np.inf)
         model.set_params(time_limit=max(seconds, 1e-3) if np.isfinite(seconds) else None)
-        with warnings.catch_warnings():
-            for category in _EXPECTED_WARNINGS:
-                warnings.simplefilter("ignore", category)
+        everything = np.arange(len(rows.sample.targets)), None
+        train, test = everything if self.split is None else rows.splits[self.split]
+        with _QUIET:
             start = time.perf_counter()
-            model.fit(*self._rows(self.train), callback=callback)
+            model.fit(*rows.take(train), callback=lambda _: is_abandoned())
             result = Result(
                 model,
-                len(self.train),
+                len(train),
                 model.parameter_count() if isinstance(model, Baseline) else parameter_count(model),
                 model.stop_reason_ in (StopReason.TIME_LIMIT, StopReason.INTERRUPTED),
                 time.perf_counter() - start,
             )
-            if self.test is None:
+            if test is None:
                 return result
-            losses, hits = _judge(model, *self._rows(self.test)[:2])
-            batch = take_rows(self.sample.table, np.resize(self.test, TIMED_ROWS))
+            losses, hits = _judge(model, *rows.take(test)[:2])
+            batch = take_rows(rows.sample.table, np.resize(test, TIMED_ROWS))
             start = time.perf_counter()
             model.predict(batch)
         return result._replace(
             predict_seconds=time.perf_counter() - start, losses=losses, hits=hits
         )
 
-    def _rows(self, positions: np.ndarray) -> tuple[Any, pd.Series | pd.DataFrame, Any]:
-        sample = self.sample
-        targets = sample.targets.iloc[:, 0] if sample.flat else sample.targets
-        weights = None if sample.weights is None else sample.weights[positions]
-        return take_rows(sample.table, positions), targets.iloc[positions], weights
+
+class _Quiet:
+    """Ignores the expected warnings while any trial of this process runs.
+
+    Filters belong to the process, so trials in threads would each restore the others' changes.
+    """
+
+    def __init__(self) -> None:
+        self._lock, self._n_inside, self._exits = threading.Lock(), 0, ExitStack()
+
+    def __enter__(self) -> None:
+        with self._lock:
+            if self._n_inside == 0:
+                self._exits.enter_context(warnings.catch_warnings())
+            self._n_inside += 1
+            for category in _EXPECTED_WARNINGS:
+                warnings.simplefilter("ignore", category)
+
+    def __exit__(self, *_: object) -> None:
+        with self._lock:
+            self._n_inside -= 1
+            if self._n_inside == 0:
+                self._exits.close()
+
+
+_QUIET = _Quiet()
 
 
 def _judge(model: Any, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray | None]:

@@ -26,6 +26,7 @@ from feedfwd.symbolic.tree import columns
 from feedfwd.tables.columns import Number
 from feedfwd.tables.encoding import Encoding
 from feedfwd.tables.features import Indicator
+from feedfwd.workers.pool import Workers
 
 if TYPE_CHECKING:
     import sympy
@@ -46,7 +47,9 @@ class FormulaRegressor(Regressor):
             others take about a fifth of a second each.
         time_limit: The most seconds to search for. An exact formula ends the search at once, and
             so does a short one whose errors look like noise once no shorter one turns up.
-        random_state: The seed.
+        n_jobs: How many workers search at once; -1 is one for each core. None is one, or what
+            `joblib.parallel_config` says, such as a whole Dask cluster.
+        random_state: The seed. It gives the same formula on any number of workers.
 
     Attributes:
         formula_: The chosen formula, as a SymPy expression. `predict` evaluates exactly this.
@@ -69,16 +72,19 @@ class FormulaRegressor(Regressor):
     _scales_targets = False
     _saved = ("_front", "_chosen", "verdict_", "network_error_", "_constant_error")
     _why_not_finite = "it lies outside the formula's domain"
+    n_jobs: int | None = None  # for a model pickled without it
 
     def __init__(
         self,
         *,
         max_iter: int = 1000,
         time_limit: float | None = 30.0,
+        n_jobs: int | None = None,
         random_state: options.RandomState = None,
     ) -> None:
         self.max_iter = max_iter
         self.time_limit = time_limit
+        self.n_jobs = n_jobs
         self.random_state = random_state
 
     @classmethod
@@ -190,7 +196,9 @@ class FormulaRegressor(Regressor):
         options.check_count("max_iter", 0 if self.max_iter is None else self.max_iter)
         held = None if problem.validation is None else self._complete(problem.validation)
         problem = dataclasses.replace(problem, train=self._complete(problem.train), validation=held)
-        return self._adopt(*discover(problem, rounds=self.max_iter))
+        with Workers(self.n_jobs, name="feedfwd-formula") as workers:
+            found, solution = discover(problem, workers, rounds=self.max_iter)
+        return self._adopt(found, solution)
 
     def _adopt(self, found: "Discovery", solution: Solution) -> Fitted:
         self._front, self._chosen, self.verdict_, self.network_error_, self._constant_error = found

@@ -26,9 +26,11 @@ from feedfwd.symbolic.module import Expression
 from feedfwd.symbolic.network import Network, fit_network
 from feedfwd.symbolic.polish import polish
 from feedfwd.symbolic.pool import SHORT_BITS, Pool
+from feedfwd.symbolic.relay import Relay
 from feedfwd.symbolic.rows import Split
 from feedfwd.symbolic.search import Search
 from feedfwd.symbolic.tree import Tree, size
+from feedfwd.workers.pool import Workers
 
 Entry = tuple[Tree, float]
 
@@ -59,7 +61,7 @@ class Discovery(NamedTuple):
 
 
 @np.errstate(all="ignore")
-def discover(problem: Problem, *, rounds: int) -> tuple[Discovery, Solution]:
+def discover(problem: Problem, workers: Workers, *, rounds: int) -> tuple[Discovery, Solution]:
     """Search for at most so many rounds. `problem` has float64 rows in the user's units."""
     clock = problem.monitor
     seconds = max(
@@ -69,14 +71,21 @@ def discover(problem: Problem, *, rounds: int) -> tuple[Discovery, Solution]:
         time_limit=seconds, callback=lambda step: clock.report(step) is StopReason.INTERRUPTED
     )
     split = Split(problem)
-    search, steps = Search(split.train, split.rng, monitor), min(4 * rounds, _MOST_STEPS)
+    relay = Relay(split.train, workers, monitor)
+    search, steps = (
+        Search(split.train, rounds, split.rng, relay, monitor),
+        min(4 * rounds, _MOST_STEPS),
+    )
     network, is_waiting, was_hurried = None, steps >= _FEWEST_STEPS, False
-    for epoch, is_last in enumerate(search.epochs(rounds)):
+    for epoch, is_last in enumerate(search.epochs()):
         # Most laws are found before a network could be trained, so it waits its turn.
         is_due, is_late = is_last or epoch >= 4, monitor.seconds_left < 0.6 * seconds
         if is_waiting and (is_due or is_late) and not (search.is_settled or monitor.stop_reason):
-            is_waiting, budget = False, Monitor(time_limit=monitor.seconds_left / 2)
+            is_waiting = False
+            budget = Monitor(time_limit=monitor.seconds_left / 2, callback=lambda _: relay.report())
             network = fit_network(split, steps=steps, generator=problem.generator, monitor=budget)
+            if budget.stop_reason is StopReason.INTERRUPTED:  # half trained, it is no yardstick
+                network = None
             if network is not None and not budget.stop_reason:
                 with contextlib.suppress(*DEAD_END):
                     search.found.add(read_kan(network, search.data, {}, budget))
@@ -86,10 +95,8 @@ def discover(problem: Problem, *, rounds: int) -> tuple[Discovery, Solution]:
     if not monitor.stop_reason:  # a search that ends early has met few shorter formulas
         shorter = abridge(search.best.formula, search.data[:200])
         found += fit_all((candidate.formula for candidate in shorter), search.data, 3)
-        if (
-            was_hurried and not search.best.is_exact
-        ):  # the clock had a say, so a seed may not repeat
-            solution = replace(solution, stop_reason=StopReason.TIME_LIMIT)
+    if was_hurried and not search.best.is_exact:  # a seed may not repeat
+        solution = replace(solution, stop_reason=monitor.stop_reason or StopReason.TIME_LIMIT)
     return _finish(found, problem, split, network, is_settled=search.is_settled), solution
 
 

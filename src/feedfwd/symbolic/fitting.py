@@ -15,8 +15,6 @@ from feedfwd.symbolic.expression import Base, Group, Number, Term, bits, is_fitt
 
 # Squared error over the target's variance, below which only rounding is left.
 ROUNDING = 1e-26
-# Keeps a covariance finite where constants can stand in for each other.
-RIDGE = 1e-13
 
 # What a formula that has no real value, or no finite derivative, raises on its way through a task.
 DEAD_END = (ArithmeticError, ValueError, np.linalg.LinAlgError)
@@ -247,16 +245,3 @@ def reweighted(sample: Sample, formula: Group) -> Sample:
         if cost < best:
             best, weights = cost, trial
     return sample.weighted(sample.weights * weights)
-
-
-def covariance(jacobian: Floats) -> Floats:
-    """Of the constants, for errors of variance 1. Huge along directions that change nothing."""
-    normal = jacobian @ jacobian.T
-    scale = 1 / np.sqrt(normal.diagonal() + 1e-290)
-    inverse = np.linalg.inv(normal * scale * scale[:, None] + RIDGE * np.eye(len(scale)))
-    return inverse * scale * scale[:, None]
-
-
-def least_squares(rows: Floats, target: Floats) -> list[float]:
-    """The best coefficient of each row. A NaN raises `ValueError`, where LAPACK would print."""
-    return np.linalg.lstsq(np.asarray_chkfinite(rows).T, np.asarray_chkfinite(target))[0].tolist()

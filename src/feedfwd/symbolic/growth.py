@@ -18,8 +18,9 @@ from feedfwd.symbolic.algebra import simplify
 from feedfwd.symbolic.expression import Group, Term, call, columns_of, count_fitted, groups
 from feedfwd.symbolic.fitting import DEAD_END, Candidate, Program, Sample, fit_all, refit
 from feedfwd.symbolic.library import Library, build_library
+from feedfwd.symbolic.matrices import orthonormal
 from feedfwd.symbolic.shapes import recurve, reshape
-from feedfwd.symbolic.sites import Site, find_sites, orthonormal, screen
+from feedfwd.symbolic.sites import Site, find_sites, screen
 from feedfwd.symbolic.snapping import snap
 
 # While the structure is wrong, errors are not noise and more rows add no evidence. Judging as if

@@ -25,9 +25,10 @@ from feedfwd.symbolic.expression import (
     groups,
     total,
 )
-from feedfwd.symbolic.fitting import Candidate, Sample, fit_all, least_squares, rms
+from feedfwd.symbolic.fitting import Candidate, Sample, fit_all, rms
 from feedfwd.symbolic.growth import Ground, finish, snap_all
 from feedfwd.symbolic.library import term_values
+from feedfwd.symbolic.matrices import least_squares, matmul
 from feedfwd.symbolic.moves import pick, release
 from feedfwd.symbolic.shapes import LogFit
 
@@ -212,7 +213,7 @@ def _sparse_fits(
 
     chosen: list[int] = []
     residual, basis = target.copy(), np.empty((0, len(target)))
-    overlap, new = values @ target, usable.astype(np.float64)
+    overlap, new = matmul(values, target), usable.astype(np.float64)
     for _ in range(min(patience, len(target) // 3)):
         best = int(np.where(new > 1e-13, overlap * overlap / new, 0).argmax())
         if new[best] <= 1e-13 or rms(residual) < 1e-11 * rms(target):
@@ -222,20 +223,24 @@ def _sparse_fits(
             direction = direction - basis.T @ (basis @ direction)
         direction = direction / np.linalg.norm(direction)
         chosen.append(best)
-        basis, along, step = np.vstack([basis, direction]), values @ direction, direction @ residual
+        basis = np.vstack([basis, direction])
+        along, step = matmul(values, direction), direction @ residual
         residual -= step * direction
         overlap -= step * along
         new -= along * along
         new[best] = 0
 
-    for subset in [chosen[:1], chosen[:2], chosen]:
-        is_whole = subset is chosen
+    # The chosen rows lie in the span of the basis, so each fit needs only their coordinates.
+    coordinates, wanted = matmul(values[chosen], basis.T), basis @ target
+    everything = list(range(len(chosen)))
+    for subset in [everything[:1], everything[:2], everything]:
         while subset:
-            q, r = np.linalg.qr(values[subset].T)
+            q, r = np.linalg.qr(coordinates[subset].T)
             inverse = np.linalg.inv(r)
-            coefficients = inverse @ (q.T @ target)
+            coefficients = inverse @ (q.T @ wanted)
             if len(subset) <= longest:
-                yield list(zip(subset, (coefficients / sizes[subset]).tolist(), strict=True))
-            if not is_whole:
+                rows = [chosen[i] for i in subset]
+                yield list(zip(rows, (coefficients / sizes[rows]).tolist(), strict=True))
+            if subset is not everything:
                 break
             del subset[int((coefficients**2 / (inverse**2).sum(axis=1)).argmin())]

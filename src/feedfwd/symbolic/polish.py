@@ -15,7 +15,8 @@ from feedfwd.symbolic.expression import (
     Term,
     is_fitted,
 )
-from feedfwd.symbolic.fitting import Program, Sample, covariance
+from feedfwd.symbolic.fitting import Program, Sample
+from feedfwd.symbolic.matrices import covariance
 from feedfwd.symbolic.style import customary
 from feedfwd.symbolic.tree import Tree
 

@@ -23,10 +23,11 @@ from feedfwd.symbolic.expression import (
     replace,
     total,
 )
-from feedfwd.symbolic.fitting import Candidate, Sample, constant, evaluate, fit_all, least_squares
+from feedfwd.symbolic.fitting import Candidate, Sample, constant, evaluate, fit_all
 from feedfwd.symbolic.library import Library, term_values
+from feedfwd.symbolic.matrices import least_squares, matmul, orthonormal
 from feedfwd.symbolic.moves import pick, quantities, release
-from feedfwd.symbolic.sites import Site, orthonormal, screen
+from feedfwd.symbolic.sites import Site, screen
 
 # Sizes of k * u at the median of u. A blend of two neighbours stands for any size between.
 _GRID = 0.02 * 1.5 ** np.arange(17)
@@ -68,8 +69,9 @@ class LogFit:
 
     def unexplained(self, logs: Floats) -> Floats:
         """What a power law leaves of each row of `logs`, weighted."""
-        weighted = logs * self.weights
-        return weighted - weighted @ self._basis.T @ self._basis
+        weighted = (logs * self.weights).reshape(-1, len(self.weights))
+        explained = matmul(matmul(weighted, self._basis.T), self._basis)
+        return (weighted - explained).reshape(logs.shape)
 
     @staticmethod
     def factor(term: Term, values: Floats, power: float) -> tuple[Term, float]:

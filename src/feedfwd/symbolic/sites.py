@@ -8,6 +8,7 @@ from feedfwd._kernels.expressions import Floats
 from feedfwd.symbolic.expression import ONE, Group, Term, call, replace
 from feedfwd.symbolic.fitting import Program, Trace
 from feedfwd.symbolic.library import Library
+from feedfwd.symbolic.matrices import matmul
 
 
 class Site(NamedTuple):
@@ -49,14 +50,6 @@ def find_sites(program: Program, trace: Trace) -> list[Site]:
     return sites
 
 
-def orthonormal(rows: Floats) -> Floats:
-    """Orthonormal rows with the same span, less what is lost in rounding."""
-    rows = rows / (np.linalg.norm(rows, axis=1, keepdims=True) + 1e-300)
-    strengths, axes = np.linalg.eigh(rows @ rows.T)
-    kept = strengths > 1e-11
-    return (axes[:, kept] / np.sqrt(strengths[kept])).T @ rows
-
-
 def screen(
     library: Library, lever: Floats, basis: Floats, residual: Floats
 ) -> tuple[Floats, Floats]:
@@ -69,8 +62,8 @@ def screen(
         The share of the squared error that each term would leave, and its coefficient.
     """
     residual = residual - basis.T @ (basis @ residual)
-    products = library.values @ (np.vstack([residual, basis]) * lever).T
-    whole = library.squares @ (lever * lever)
+    products = matmul(library.values, (np.vstack([residual, basis]) * lever).T)
+    whole = matmul(library.squares, lever * lever)
     new = np.abs(whole - np.einsum("ij,ij->i", products[:, 1:], products[:, 1:])) + 1e-10 * whole
     coefficients = products[:, 0] / (new + 1e-300)
     left = 1 - coefficients * products[:, 0] / (residual @ residual + 1e-300)

@@ -24,7 +24,8 @@ from feedfwd.symbolic.expression import (
     factor_bits,
     term_bits,
 )
-from feedfwd.symbolic.fitting import RIDGE, Candidate, Program, Sample, covariance, refit
+from feedfwd.symbolic.fitting import Candidate, Program, Sample, refit
+from feedfwd.symbolic.matrices import RIDGE, covariance
 
 
 def _signed(sizes: str) -> list[Number]:

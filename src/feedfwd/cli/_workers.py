@@ -1,0 +1,79 @@
+"""The flags of the commands that can spread their work, and the workers that they name."""
+
+import logging
+import signal
+from collections.abc import Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from dataclasses import astuple, dataclass
+from typing import Annotated
+
+from cyclopts import Parameter
+
+_CONNECT_SECONDS = 5
+
+
+@Parameter(name="*", group="Workers", show_default=False)
+@dataclass(frozen=True, kw_only=True)
+class WorkerOptions:
+    """Where the work runs.
+
+    Parameters
+    ----------
+    jobs
+        How many workers to use at once; -1 is one for each core. By default one, or all of Dask's.
+    scheduler
+        The address of a Dask scheduler whose workers have feedfwd, such as tcp://HOST:8786.
+    """
+
+    jobs: Annotated[int | None, Parameter(alias="-j")] = None
+    scheduler: str | None = None
+
+
+def use_workers(options: WorkerOptions | None) -> AbstractContextManager[None]:
+    """Point joblib at the workers, for the length of a `with` block."""
+    jobs, scheduler = astuple(options or WorkerOptions())
+    if jobs == 0:
+        raise ValueError("--jobs must be a number of workers, or -1 for all cores, got 0")
+    if scheduler is not None:
+        return _cluster(scheduler, jobs or -1)
+    return nullcontext() if jobs in (None, 1) else _processes(jobs)
+
+
+@contextmanager
+def _processes(jobs: int) -> Iterator[None]:
+    from joblib import parallel_config
+    from joblib.externals.loky import get_reusable_executor
+
+    # A terminal sends Ctrl-C to the workers too, but the command decides what it means.
+    deaf = signal.SIGINT, signal.SIG_IGN
+    try:
+        with parallel_config("loky", n_jobs=jobs, initializer=signal.signal, initargs=deaf):
+            yield
+    finally:  # or the exit would wait for tasks that nobody wants
+        get_reusable_executor(reuse=True).shutdown(kill_workers=True)
+
+
+@contextmanager
+def _cluster(address: str, jobs: int) -> Iterator[None]:
+    from joblib import parallel_config
+
+    try:
+        from distributed import Client
+    except ImportError as error:
+        raise ImportError("--scheduler needs Dask: pip install 'feedfwd[dask]'") from error
+
+    with ExitStack() as exits:
+        # Dask logs tracebacks of what the command says in one line.
+        exits.callback(logging.disable, logging.NOTSET)
+        logging.disable(logging.CRITICAL)
+        try:
+            client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+            exits.callback(client.close)
+        except (OSError, ValueError) as error:
+            raise ConnectionError(f"no Dask scheduler answers at {address}") from error
+        try:
+            client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+        except TimeoutError as error:
+            raise ConnectionError(f"the Dask scheduler at {address} has no workers") from error
+        with parallel_config("dask", n_jobs=jobs, client=client):
+            yield
