@@ -30,3 +30,15 @@ def test_the_ensemble_has_the_gradients_of_its_function():
         parameter.data.normal_(generator=generator)
     x = torch.randn(2, 4, 3, dtype=torch.float64, generator=generator) * 2
     assert torch.autograd.gradcheck(ensemble, x.requires_grad_())
+
+
+def test_many_float64_rows_of_tanh_give_the_same_without_gradients_and_leave_hooks_their_values():
+    generator = torch.Generator().manual_seed(0)
+    mlp = ff.nn.MLP(3, [8, 8], 2, activation="tanh", generator=generator).double().eval()
+    x = torch.randn(600, 3, generator=generator, dtype=torch.float64) * 5
+    expected, normed, seen = mlp(x), mlp.body[:2](x), []
+    with torch.no_grad():
+        torch.testing.assert_close(mlp(x), expected, rtol=0, atol=1e-14)
+        mlp.body[1].register_forward_hook(lambda part, arguments, result: seen.append(result))
+        mlp(x)
+    assert torch.equal(seen[0], normed)

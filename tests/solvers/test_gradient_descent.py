@@ -75,3 +75,12 @@ def test_a_schedule_that_the_clock_hurried_says_so(seconds_later, reason):
 
     _, solution = fit(Rows(X, X[:, :1]), steps=40, monitor=StoppedClock())
     assert (solution.steps, solution.stop_reason) == (40, reason)
+
+
+def test_the_history_holds_the_mean_loss_of_the_batches_since_the_last_report():
+    line = torch.nn.Linear(1, 1)
+    torch.nn.init.zeros_(line.bias)
+    rows = Rows(torch.zeros(4, 1), torch.tensor([[0.0], [0], [0], [4]]))
+    options = {"steps": 400, "batch_size": 1, "learning_rate": 0.0, "generator": seeded()}
+    losses = [point.loss for point in gradient_descent(line, rows, **options).history]
+    assert losses[-5:] == pytest.approx([4] * 5, abs=1)  # one batch alone gives 0 or 16

@@ -6,10 +6,10 @@ from hypothesis import strategies as st
 from sklearn.linear_model import Ridge
 
 from feedfwd.nn import RBF
-from feedfwd.solvers import Rows, _least_squares
-from feedfwd.solvers._kernel_system import KernelSystem, pivoted_cholesky
-from feedfwd.solvers._lbfgs import lbfgs
-from feedfwd.solvers._least_squares import NestedRidge, least_squares
+from feedfwd.solvers import Rows, _least_squares, least_squares
+from feedfwd.solvers.kernel_system import KernelSystem, pivoted_cholesky
+from feedfwd.solvers.lbfgs import lbfgs
+from feedfwd.solvers.ridge import NestedRidge
 
 quick = settings(max_examples=15, derandomize=True, deadline=None)
 

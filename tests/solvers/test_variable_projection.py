@@ -4,7 +4,7 @@ import torch
 from feedfwd.nn import MLP
 from feedfwd.solvers import Rows, _variable_projection
 from feedfwd.solvers._damped_steps import NormalEquations, Weights
-from feedfwd.solvers._variable_projection import _Projected, variable_projection
+from feedfwd.solvers.variable_projection import _Projected, variable_projection
 
 
 def network_and_rows(activation="tanh"):

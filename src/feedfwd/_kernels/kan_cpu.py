@@ -17,7 +17,7 @@ import torch
 from numpy import ndarray
 from torch import Tensor
 
-from feedfwd._kernels.jit import kernel
+from feedfwd._kernels.jit import kernel, split_over_threads
 from feedfwd._kernels.lanes import (
     clamp,
     exp2,
@@ -31,7 +31,6 @@ from feedfwd._kernels.lanes import (
     store,
     total,
 )
-from feedfwd._kernels.torch_threads import split_over_torch_threads
 
 # numba's cache notices changes to this file only, so a test holds this equal to that of lanes.py.
 LANES_CHECKSUM = 3815912689
@@ -71,10 +70,11 @@ def forward(
     y = x.new_empty(x.shape[0], bias.shape[0])
     arrays = [t.numpy() for t in (x, low, high, coefficients, silu_weight, bias, y)]
     terms = (0,) * (order + 2)
-    split_over_torch_threads(
+    split_over_threads(
         lambda start, stop: _forward(*arrays, terms, start, stop),
         x.shape[0],
         min_share=_MIN_WORK // (len(terms) * silu_weight.numel()) + 1,
+        amid_torch=True,
     )
     return y
 
@@ -101,10 +101,11 @@ def backward(
     arrays = [t.numpy() for t in tensors]
     terms = (0,) * (order + 2)
     work = (2 * len(terms) * x.shape[0] + _WORK_PER_WEIGHT * coefficients.shape[1]) * dy.shape[1]
-    split_over_torch_threads(
+    split_over_threads(
         lambda start, stop: _backward(*arrays, terms, start, stop),
         x.shape[1],
         min_share=_MIN_WORK // work + 1,
+        amid_torch=True,
     )
     return gradients
 
@@ -255,7 +256,7 @@ def _sort(
         store(slopes, stride + row * width, lanes, lane_numbers(x) * grid + intervals)
     for at in range(height * width):
         counts[np.uint32(slopes[1, at])] += 1
-    n_runs = n_slots = 0
+    n_runs = n_slots = np.int64(0)  # a literal would compile `_evaluate` twice
     for j in range(width):
         for interval in range(grid):
             count, counts[j * grid + interval] = counts[j * grid + interval], n_slots

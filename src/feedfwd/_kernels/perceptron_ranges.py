@@ -39,11 +39,15 @@ def within(ranges: np.ndarray, limit: float) -> bool:
     return True
 
 
-@kernel()
 def _ranges(values: np.ndarray) -> np.ndarray:
+    ranges = np.empty((3, values.shape[1]))  # allocating in a kernel is slow to compile
+    _fill_ranges(values, ranges[0], ranges[1], ranges[2])
+    return ranges
+
+
+@kernel(_nrt=False)
+def _fill_ranges(values: np.ndarray, lows: np.ndarray, highs: np.ndarray, sums: np.ndarray) -> None:
     size, width = values.shape
-    ranges = np.empty((3, width))
-    lows, highs, sums = ranges[0], ranges[1], ranges[2]
     odd = size % 4
     for j in range(width):
         lows[j], highs[j], sums[j] = values[0, j], values[0, j], 0.0
@@ -57,4 +61,3 @@ def _ranges(values: np.ndarray) -> np.ndarray:
             lows[j] = min(lows[j], min(min(a, b), min(c, d)))
             highs[j] = max(highs[j], max(max(a, b), max(c, d)))
             sums[j] += (a + b) + (c + d)
-    return ranges

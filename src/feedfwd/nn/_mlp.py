@@ -8,10 +8,13 @@ import torch
 from torch import Tensor, nn
 
 from feedfwd.nn._linear import seeded_linear
+from feedfwd.nn._recording import is_recorded
 from feedfwd.nn._storable import Storable
 
 Activation = Literal["gelu", "relu", "silu", "sigmoid", "tanh"]
 Norm = Literal["layer", "rms", "batch"]
+
+_MANY_ROWS = 512
 
 
 class _BatchNorm(nn.BatchNorm1d):
@@ -97,10 +100,24 @@ class MLP(Storable):
 
     def features(self, x: Tensor) -> Tensor:
         """The last hidden layer's values, of which the output is a linear map."""
-        return self.body(x)
+        if not (x.dtype == torch.float64 and self.activation == "tanh" and self._may_overwrite(x)):
+            return self.body(x)
+        for part in self.body:
+            # Up to four times as fast as a new tensor from float64's tanh, and within 1e-15 of it.
+            x = x.mul_(2).sigmoid_().mul_(2).sub_(1) if type(part) is nn.Tanh else part(x)
+        return x
 
     def forward(self, x: Tensor) -> Tensor:
         return self.linear(self.features(x))
+
+    def _may_overwrite(self, x: Tensor) -> bool:
+        """Whether `x` has enough rows to gain by it, and nothing else sees the hidden values."""
+        return (
+            not is_recorded()
+            and x.is_cpu
+            and x.shape[:-1].numel() >= _MANY_ROWS
+            and not any(p._forward_hooks or p._forward_pre_hooks for p in self.body.modules())
+        )
 
     def config(self) -> dict[str, Any]:
         names = ("in_features", "hidden", "out_features", "activation", "norm", "dropout")

@@ -6,10 +6,10 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.autograd import forward_ad
 
 from feedfwd.functional.radial import KERNELS, KernelName, distances_to, rows_per_block
 from feedfwd.nn._linear import seeded_linear
+from feedfwd.nn._recording import is_recorded
 from feedfwd.nn._storable import Storable
 
 
@@ -97,7 +97,7 @@ class RBF(Storable):
         return torch.cat([responses, x], -1) if self.has_tail else responses
 
     def forward(self, x: Tensor) -> Tensor:
-        if _is_recorded() or x.shape[:-1].numel() <= rows_per_block(self.n_centers, x.device):
+        if is_recorded() or x.shape[:-1].numel() <= rows_per_block(self.n_centers, x.device):
             return self.linear(self.features(x))
         # Nothing is kept for a backward pass, so memory need not grow with rows times centres.
         rows = x.flatten(0, -2)
@@ -130,14 +130,3 @@ class RBF(Storable):
     def config(self) -> dict[str, Any]:
         names = ("in_features", "n_centers", "out_features", "kernel")
         return {name: getattr(self, name) for name in names}
-
-
-def _is_recorded() -> bool:
-    """Whether torch is following the operations, to differentiate, batch or compile them."""
-    return (
-        torch.is_grad_enabled()
-        or torch.compiler.is_compiling()
-        or torch.jit.is_tracing()
-        or torch._C._are_functorch_transforms_active()
-        or forward_ad._current_level >= 0
-    )

@@ -6,7 +6,7 @@ from torch import Tensor
 from feedfwd.functional.radial import KERNELS
 from feedfwd.nn import RBF
 from feedfwd.recipes.rbf_rows import Shape, responses, tail_of
-from feedfwd.solvers._kernel_system import pivoted_cholesky
+from feedfwd.solvers.kernel_system import pivoted_cholesky
 
 # The triangular change of basis goes in bands of this many functions, to skip its zeros.
 _BAND = 128

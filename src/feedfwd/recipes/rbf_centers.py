@@ -7,7 +7,7 @@ from torch import Tensor
 
 from feedfwd.functional.radial import distances_to, rows_per_block
 from feedfwd.recipes.rbf_rows import Points, Shape, group_means, responses, tail_of
-from feedfwd.solvers._kernel_system import pivoted_cholesky
+from feedfwd.solvers.kernel_system import pivoted_cholesky
 
 Placement = Literal["kmeans", "sample", "greedy"]
 

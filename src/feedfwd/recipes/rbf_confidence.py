@@ -13,8 +13,8 @@ from feedfwd.nn import RBF
 from feedfwd.recipes.rbf_centers import nearest
 from feedfwd.recipes.rbf_rows import Points, Shape, group_means, responses, tail_of
 from feedfwd.recipes.rbf_weights import kernel_system, stably
-from feedfwd.solvers._kernel_system import KernelSystem
-from feedfwd.solvers._lbfgs import lbfgs
+from feedfwd.solvers.kernel_system import KernelSystem
+from feedfwd.solvers.lbfgs import lbfgs
 
 # Errors are seldom Gaussian, so error bars are made right at one level: 90%.
 _LEVEL, _NORMAL_QUANTILE = 0.9, 1.6449

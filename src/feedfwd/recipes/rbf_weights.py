@@ -19,8 +19,8 @@ from feedfwd.recipes.rbf_basis import NewtonBasis
 from feedfwd.recipes.rbf_rows import Points, Shape, responses, tail_of
 from feedfwd.recipes.rbf_widths import ridge_prior
 from feedfwd.solvers import Monitor
-from feedfwd.solvers._kernel_system import KernelSystem
-from feedfwd.solvers._least_squares import NestedRidge, solve_factored
+from feedfwd.solvers.kernel_system import KernelSystem
+from feedfwd.solvers.ridge import NestedRidge, solve_factored
 
 Result = TypeVar("Result")
 

@@ -16,9 +16,9 @@ from torch import Tensor
 from feedfwd.functional.radial import KERNELS, KernelName, distances_to
 from feedfwd.recipes.rbf_rows import Points, Shape, distinct_rows, polynomial
 from feedfwd.solvers import Monitor, Progress
-from feedfwd.solvers._kernel_system import KernelSystem
-from feedfwd.solvers._lbfgs import lbfgs
-from feedfwd.solvers._least_squares import marginal_cost
+from feedfwd.solvers.kernel_system import KernelSystem
+from feedfwd.solvers.lbfgs import lbfgs
+from feedfwd.solvers.ridge import marginal_cost
 
 # Labels are far from Gaussian: likelihood alone reads a region of one class as proof of no noise
 # (a third more error on phoneme). For classes, this share of the cost is the leave-one-out error.

@@ -12,7 +12,7 @@ from feedfwd.nn import MLP
 from feedfwd.recipes.precision import in_float32
 from feedfwd.recipes.problem import Fitted, Problem
 from feedfwd.solvers import Solution, gradient_descent, levenberg_marquardt
-from feedfwd.solvers._variable_projection import variable_projection
+from feedfwd.solvers.variable_projection import variable_projection
 
 Activation = Literal["tanh", "sigmoid", "relu"]
 Solver = Literal["auto", "lm", "backprop"]

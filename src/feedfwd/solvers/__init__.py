@@ -1,4 +1,7 @@
-"""Ways to fit a module. Each is a function that returns a `Solution`."""
+"""Ways to fit a module. Each is a function that returns a `Solution`.
+
+The modules without an underscore hold further parts for the recipes, and may change.
+"""
 
 import lazy_loader
 

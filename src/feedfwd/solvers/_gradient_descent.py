@@ -1,5 +1,6 @@
 """Mini-batch gradient descent for any module."""
 
+import math
 from collections.abc import Callable
 
 import torch
@@ -32,7 +33,7 @@ def gradient_descent(
     """Fit `module` with Adam, and leave it in evaluation mode with the best weights seen.
 
     The best are those with the lowest loss on `validation`, whose rise also ends the run, or
-    else on `train`.
+    else on `train`. The history's training loss is the mean over the batches since the last report.
 
     Args:
         learning_rate: The peak of a short warm-up, from which the rate falls to zero.
@@ -54,10 +55,14 @@ def gradient_descent(
     if len(judged) > _MOST_JUDGED_ROWS:
         judged = judged[torch.randperm(len(judged), generator=generator)[:_MOST_JUDGED_ROWS]]
 
+    recent = _RecentMean(train.inputs.device)
+
     def batch_loss(indices: Tensor) -> Tensor:
         batch = train[indices]
         loss = batch_mean_loss(module(batch.inputs), batch.targets, batch.weights)
-        return loss if penalty is None else loss + penalty()
+        loss = loss if penalty is None else loss + penalty()
+        recent.add(loss)
+        return loss
 
     @torch.no_grad()
     def judge() -> float:
@@ -77,6 +82,27 @@ def gradient_descent(
         stops_early=validation is not None and validation is not train,
         monitor=monitor or Monitor(),
         capture=capture,
+        training_loss=recent.take,
     )
     module.eval()
     return solution
+
+
+class _RecentMean:
+    """The mean of some losses, summed on their device so that a CUDA graph can replay it."""
+
+    def __init__(self, device: torch.device) -> None:
+        self._total, self._count = torch.zeros((), device=device), torch.zeros((), device=device)
+        self._mean = math.nan
+
+    def add(self, loss: Tensor) -> None:
+        self._total += loss.detach()
+        self._count += 1
+
+    def take(self) -> float:
+        """The mean since the last call; if nothing came since, the last mean again."""
+        if self._count:
+            self._mean = float(self._total / self._count)
+            self._total.zero_()
+            self._count.zero_()
+        return self._mean

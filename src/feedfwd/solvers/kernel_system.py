@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from feedfwd.solvers._least_squares import cholesky_in_place, solve_factored
+from feedfwd.solvers.ridge import cholesky_in_place, solve_factored
 
 # Columns of a pivoted factor found between updates of the whole matrix.
 _PANEL = 128
