@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from feedfwd.nn import MLP
-from feedfwd.solvers import Rows, _variable_projection
+from feedfwd.solvers import Rows
 from feedfwd.solvers._damped_steps import NormalEquations, Weights
 from feedfwd.solvers.variable_projection import _Projected, variable_projection
 
@@ -18,7 +18,7 @@ def network_and_rows(activation="tanh"):
 @pytest.mark.parametrize("activation", ["tanh", "sigmoid", "relu"])
 @torch.no_grad()
 def test_the_gradient_is_that_of_the_loss(activation, monkeypatch):
-    monkeypatch.setattr(_variable_projection, "CHUNK_ENTRIES", 1500)  # several chunks
+    monkeypatch.setattr("feedfwd.solvers.variable_projection.CHUNK_ENTRIES", 1500)  # several
     module, rows = network_and_rows(activation)
     objective, weights = _Projected(module, rows), Weights(module.body)
     for _ in range(30):  # until the ridge agrees with the error that it leads to
