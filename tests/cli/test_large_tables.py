@@ -112,7 +112,8 @@ def test_predictions_in_batches_equal_those_in_memory(run, table, monkeypatch, o
     assert "2 rows far outside the training range, in x; the first is row 5002" in said
     monkeypatch.setattr(_scan, "LARGE", 10**9)
     run("predict", "m.ffwd", "t.csv", "-o", f"whole-{output}", "--keep", "day")
-    assert len(ours := ff.read_table(output)) == len(table)
+    ours = ff.read_table(output)
+    assert len(ours) == len(table)
     assert_frame_equal(ours, ff.read_table(f"whole-{output}"), rtol=1e-12)
 
 

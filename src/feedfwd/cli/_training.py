@@ -144,8 +144,8 @@ def read_training_table(
     targets = list(dict.fromkeys(columns.target))
     scan = _scan(table, targets, columns, reading, whole=whole)
     unused = {*targets, *columns.ignore, columns.weight, columns.group}
-    names = (field.name for field, _ in scan.plan.columns)
-    features = list(dict.fromkeys(columns.features)) or [n for n in names if n not in unused]
+    kinds = {field.name: parser.kind for field, parser in scan.plan.columns}
+    features = list(dict.fromkeys(columns.features)) or [n for n in kinds if n not in unused]
     tally = TargetTally(targets, columns.weight, columns.task or task)
     frames: Sequence[pd.DataFrame]
     if scan.is_large:
@@ -163,10 +163,11 @@ def read_training_table(
             raise ValueError("the table must have a column to learn from besides the target")
         classifies = tally.announce_task()
 
+    # The reader has decided that these are text: the estimator must not look for numbers in them.
+    as_categories = {name: "category" for name in features if kinds[name] == "text"}
+
     def with_roles(frame: "pd.DataFrame") -> TrainingRows:
-        # The reader has decided that these are text: the estimator must not look for numbers.
-        text = [name for name in features if frame[name].dtype == "str"]
-        X = frame[features].astype(dict.fromkeys(text, "category"))
+        X = frame[features].astype(as_categories) if as_categories else frame[features]
         groups, times = (None if n is None else frame[n] for n in (columns.group, columns.time))
         return TrainingRows(X, tally.y(frame), classifies, tally.weights(frame), groups, times)
 

@@ -1,4 +1,4 @@
-"""Workers that each hold a replica of one network, and train it together through `torch.distributed`."""
+"""Workers that train replicas of one network together, through `torch.distributed`."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager

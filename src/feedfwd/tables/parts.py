@@ -122,8 +122,9 @@ class _Spool:
         *columns, index = range(table.num_columns)
         frame = table.select(columns).to_pandas(split_blocks=True)
         # pandas gives these types to a column with gaps, and all parts must be alike.
-        widened = {name: _WITH_GAPS.get(frame[name].dtype.kind) for name in self._with_gaps}
-        frame = frame.astype({name: dtype for name, dtype in widened.items() if dtype})
+        for name in self._with_gaps:
+            if dtype := _WITH_GAPS.get(frame[name].dtype.kind):
+                frame[name] = frame[name].astype(dtype)
         return frame.set_axis(table.column(index).to_numpy())
 
 

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from itertools import starmap
 from typing import TypeVar
 
 import pyarrow as pa
@@ -11,10 +12,12 @@ import pyarrow as pa
 from feedfwd.tables.reading._arrays import Cells, is_text
 from feedfwd.tables.reading._batch import Batch
 from feedfwd.tables.reading._choice import Field, choose_parsers
+from feedfwd.tables.reading._dates import TIMESTAMP
 from feedfwd.tables.reading._fields import column_names, select_fields, verbatim_positions
 from feedfwd.tables.reading._layout import Layout
 from feedfwd.tables.reading._options import Options, Percent
 from feedfwd.tables.reading._parsers import BadCell, DateParser, NumberParser, Parser
+from feedfwd.tables.reading._plain import Kind, plain_values
 from feedfwd.tables.reading._request import Request
 from feedfwd.tables.reading._sifting import LeftOut
 from feedfwd.tables.reading._source import Source
@@ -47,8 +50,22 @@ class Plan:
     notes: list[str]
 
     def batches(self) -> Iterator[Batch]:
-        """The file's rows of data, read again from the start."""
-        return self.source.batches(self.layout, LeftOut(), {})
+        """The file's rows of data, read again, with plain numbers and dates already converted."""
+        plain: dict[int, Kind] = {
+            field.position: parser.kind
+            for field, parser in self.columns
+            if field.position not in self.verbatim
+            and (parser.takes(pa.float64()) or parser.takes(TIMESTAMP))
+        }
+
+        def converted(position: int, cells: pa.ChunkedArray) -> pa.ChunkedArray:
+            if position not in plain or not is_text(cells):
+                return cells
+            typed = plain_values(cells, plain[position])
+            return cells if typed is None else typed
+
+        for batch in self.source.batches(self.layout, LeftOut(), plain):
+            yield replace(batch, columns=list(starmap(converted, enumerate(batch.columns))))
 
     def apply(self, batch: Batch) -> pa.Table:
         def parse(column: tuple[Field, Parser]) -> Cells:
