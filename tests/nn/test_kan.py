@@ -183,3 +183,12 @@ def test_a_pruned_network_is_rebuilt_from_its_config_and_copies_after_a_forward_
 def test_bad_arguments_are_refused(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_the_config_follows_a_mask_on_one_layer_only():
+    kan = KAN([2, 3, 1], generator=torch.Generator().manual_seed(0))
+    kan.layers[1].remove_edges(torch.tensor([[True], [False], [False]]))
+    twin = KAN(**kan.config())
+    twin.load_state_dict(kan.state_dict())
+    assert twin.layers[0].mask is None
+    assert twin.layers[1].mask.flatten().tolist() == [False, True, True]

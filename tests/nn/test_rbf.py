@@ -92,5 +92,5 @@ def test_bad_arguments_are_refused():
         RBF(1, 0, 1)
     with pytest.raises(ValueError, match="kernel must be one of"):
         RBF(1, 2, 1, kernel="bump")
-    with pytest.raises(ValueError, match="last axis must have size 3"):
+    with pytest.raises(ValueError, match="last axis of x must have size 3"):
         random_rbf(3, 2, 1, kernel="gaussian")[0](torch.zeros(5, 1))

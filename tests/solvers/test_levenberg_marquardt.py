@@ -75,7 +75,7 @@ def test_the_normal_equations_of_a_linear_model_are_its_true_derivatives(outputs
     targets = normal(30, outputs, seed=1) if classes is None else torch.arange(30) % classes
     rows = Rows(x, targets, normal(30, seed=2).exp())
     equations = NormalEquations(60 * outputs, x.device)
-    _levenberg_marquardt._RowLoss(module, rows, 60 * outputs).add_to(equations)
+    _levenberg_marquardt.RowLoss(module, rows, 60 * outputs).add_to(equations)
 
     def loss(vector):
         return mean_loss(x @ vector.view(outputs, 60).T, targets, rows.weights)

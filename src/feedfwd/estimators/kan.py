@@ -93,6 +93,9 @@ class _KAN(Estimator):
         for name in ("grid", "order", "max_iter", "max_parameters"):
             options.check_count(name, getattr(self, name))
         options.check_positive("learning_rate", self.learning_rate)
+        for name in ("order", "learning_rate"):
+            if getattr(self, name) is None:
+                raise ValueError(f"{name} must be a number, got None")
         if self.basis not in get_args(Basis):
             raise ValueError(f"basis must be one of {list(get_args(Basis))}, got {self.basis!r}")
         return Settings(

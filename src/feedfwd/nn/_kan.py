@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from feedfwd.functional.bases import Basis, differences
 from feedfwd.nn._kan_layer import KANLayer
 from feedfwd.nn._kan_pruning import Importance, Nodes, importance, prune
+from feedfwd.nn._shapes import check_last_axis
 from feedfwd.nn._storable import Storable
 
 
@@ -25,7 +26,7 @@ class KAN(Storable):
         basis: "spline" or "gaussian".
         grid_range: Where every grid starts and ends, until `fit_grid` moves it.
         columns: The inputs that the first layer reads, if not all. `prune` sets it.
-        masked: Whether the layers keep a mask of removed edges. `prune` sets it.
+        masked: Whether all layers, or each, keep a mask of removed edges. `prune` sets it.
         generator: Source of the initial weights; by default torch's own.
 
     Attributes:
@@ -52,7 +53,7 @@ class KAN(Storable):
         basis: Basis = "spline",
         grid_range: Sequence[float] = (-1.0, 1.0),
         columns: Sequence[int] | None = None,
-        masked: bool = False,
+        masked: bool | Sequence[bool] = False,
         generator: torch.Generator | None = None,
     ) -> None:
         super().__init__()
@@ -68,9 +69,10 @@ class KAN(Storable):
         fan_in = self.in_features if columns is None else len(columns)
         options: dict[str, Any] = {"order": order, "basis": basis, "grid_range": grid_range}
         self.layers: Any = nn.ModuleList()
-        for nodes, intervals in zip(self.nodes, self._grids(grid), strict=True):
+        masks = masked if isinstance(masked, Sequence) else [masked] * len(self.nodes)
+        for nodes, intervals, mask in zip(self.nodes, self._grids(grid), masks, strict=True):
             sizes = fan_in, nodes.sums + 2 * nodes.products, intervals
-            self.layers.append(KANLayer(*sizes, **options, masked=masked, generator=generator))
+            self.layers.append(KANLayer(*sizes, **options, masked=mask, generator=generator))
             fan_in = nodes.size
 
     def forward(self, x: Tensor) -> Tensor:
@@ -194,23 +196,21 @@ class KAN(Storable):
     def config(self) -> dict[str, Any]:
         first = self.layers[0]
         widths = [list(nodes) if nodes.products else nodes.sums for nodes in self.nodes]
+        masks = [layer.mask is not None for layer in self.layers]
         return {
             "widths": [self.in_features, *widths],
             "grid": [layer.grid for layer in self.layers],
             "order": first.order,
             "basis": first.basis,
             "columns": self.columns,
-            "masked": first.mask is not None,
+            "masked": masks if len(set(masks)) > 1 else masks[0],
         }
 
     def extra_repr(self) -> str:
         return f"widths={self.config()['widths']}, columns={self.columns}"
 
     def _read_columns(self, x: Tensor) -> Tensor:
-        if x.ndim == 0 or x.shape[-1] != self.in_features:
-            raise ValueError(
-                f"the last axis of x must have size {self.in_features}, got shape {tuple(x.shape)}"
-            )
+        check_last_axis(x, self.in_features)
         return x if self.columns is None else x[..., self.columns]
 
     def _read_rows(self, x: Tensor) -> Tensor:

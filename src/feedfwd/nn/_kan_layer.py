@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from feedfwd._kernels.kan import kan
 from feedfwd.functional.bases import Basis, expand
 from feedfwd.nn._linear import uniform_parameter
+from feedfwd.nn._shapes import check_last_axis
 from feedfwd.nn._storable import Storable
 
 # `fit_grid` matches the old function at this many quantiles of the data for each basis function,
@@ -96,13 +97,13 @@ class KANLayer(Storable):
         return self.grid + self.order
 
     def forward(self, x: Tensor) -> Tensor:
-        self._check_width(x)
+        check_last_axis(x, self.in_features)
         tensors = *self._live_weights(), self.bias, self.low, self.high
         return kan(x, *tensors, order=self.order, basis=self.basis)
 
     def features(self, x: Tensor) -> Tensor:
         """Every basis function's value: (..., in_features) to (..., in_features, n_basis)."""
-        self._check_width(x)
+        check_last_axis(x, self.in_features)
         return self._expand(x, self.low, self.high, self.grid).to(self.coefficients.dtype)
 
     def edge_values(self, x: Tensor) -> Tensor:
@@ -220,7 +221,7 @@ class KANLayer(Storable):
 
     def _quantiles(self, x: Tensor, fractions: Tensor) -> Tensor:
         """Values of each column of `x` at these fractions of its sorted rows, in float64."""
-        self._check_width(x)
+        check_last_axis(x, self.in_features)
         rows = x.reshape(-1, self.in_features)
         if len(rows) == 0:
             raise ValueError("x must have at least one row, got none")
@@ -230,12 +231,6 @@ class KANLayer(Storable):
                 f"x must be finite, got {rows[row, column]} in row {row}, column {column}"
             )
         return rows.sort(0).values[(fractions * (len(rows) - 1)).round().long()].double()
-
-    def _check_width(self, x: Tensor) -> None:
-        if x.ndim == 0 or x.shape[-1] != self.in_features:
-            raise ValueError(
-                f"the last axis of x must have size {self.in_features}, got shape {tuple(x.shape)}"
-            )
 
 
 def _require_positive(**sizes: int) -> None:

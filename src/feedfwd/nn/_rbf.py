@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from feedfwd.functional.radial import KERNELS, KernelName, distances_to, rows_per_block
 from feedfwd.nn._linear import seeded_linear
 from feedfwd.nn._recording import is_recorded
+from feedfwd.nn._shapes import check_last_axis
 from feedfwd.nn._storable import Storable
 
 
@@ -85,8 +86,7 @@ class RBF(Storable):
 
     def coordinates(self, x: Tensor) -> Tensor:
         """`x` from the origin, in column widths: the space in which units are round."""
-        if x.shape[-1] != self.in_features:
-            raise ValueError(f"the last axis must have size {self.in_features}, got {x.shape}")
+        check_last_axis(x, self.in_features)
         return (x - self.origin) / self.log_column_widths.exp()
 
     def features(self, x: Tensor) -> Tensor:

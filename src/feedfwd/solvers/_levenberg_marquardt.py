@@ -71,8 +71,8 @@ def levenberg_marquardt(
     with exact(module):
         return damped_steps(
             weights,
-            _RowLoss(module, train, weights.size),
-            validation=None if validation is None else _RowLoss(module, validation, weights.size),
+            RowLoss(module, train, weights.size),
+            validation=None if validation is None else RowLoss(module, validation, weights.size),
             steps=steps,
             weight_decay=weight_decay,
             penalty=penalty,
@@ -84,7 +84,7 @@ def levenberg_marquardt(
         )
 
 
-class _RowLoss:
+class RowLoss:
     """A module's weighted mean loss on some rows."""
 
     def __init__(self, module: nn.Module, rows: Rows, n_parameters: int) -> None:

@@ -26,7 +26,7 @@ from feedfwd.solvers._damped_steps import (
     damped_steps,
     exact,
 )
-from feedfwd.solvers._levenberg_marquardt import _RowLoss
+from feedfwd.solvers._levenberg_marquardt import RowLoss
 from feedfwd.solvers._monitor import Monitor, Solution
 from feedfwd.solvers._rows import Rows
 
@@ -52,8 +52,6 @@ def variable_projection(
     validation: Rows | None = None,
     steps: int,
     target_loss: float = 0.0,
-    tolerance: float = 1e-4,
-    patience: int = 10,
     damping: float = 3e-2,
     monitor: Monitor | None = None,
 ) -> Solution:
@@ -61,7 +59,7 @@ def variable_projection(
     weights = Weights(module.body)
     with exact(module), torch.no_grad():
         objective = _Projected(module, train)
-        judge = _RowLoss(module, validation or train, weights.size)
+        judge = RowLoss(module, validation or train, weights.size)
         solution = damped_steps(
             weights,
             objective,
@@ -70,8 +68,8 @@ def variable_projection(
             weight_decay=0.0,
             penalty=None,
             target_loss=target_loss,
-            tolerance=tolerance,
-            patience=patience,
+            tolerance=1e-4,
+            patience=10,
             damping=damping,
             monitor=monitor,
         )
