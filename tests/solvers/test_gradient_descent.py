@@ -3,8 +3,8 @@ import torch
 
 import feedfwd as ff
 from feedfwd.solvers import Monitor, Rows, gradient_descent
-from feedfwd.solvers._descent import shuffled_batches
-from feedfwd.solvers._optimizer import Optimizer, even_out_
+from feedfwd.solvers.descent import shuffled_batches
+from feedfwd.solvers.optimizer import Optimizer, even_out_
 
 
 def seeded():

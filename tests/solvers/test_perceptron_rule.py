@@ -7,8 +7,8 @@ from scipy import sparse
 
 from feedfwd.nn import Perceptron
 from feedfwd.solvers import Rows, StopReason, perceptron_rule
-from feedfwd.solvers._perceptron_examples import Examples
-from feedfwd.solvers._perceptron_state import PerceptronState
+from feedfwd.solvers.perceptron_examples import Examples
+from feedfwd.solvers.perceptron_state import PerceptronState
 
 GATE_INPUTS = torch.tensor([[0, 0], [0, 1], [1, 0], [1, 1]], dtype=torch.float64)
 

@@ -96,12 +96,17 @@ def fit(
             start = time.perf_counter()
             estimator = trainer.fit(new_estimator(), rows.parts, "Training", ".checkpoint")
             _print(_describe_fit(estimator, rows.n_rows, time.perf_counter() - start))
-            if holdout and estimator.stop_reason_ != "interrupted":
+            is_whole = estimator.stop_reason_ != "interrupted"
+            path = output if is_whole else unused_sibling(output)
+            if trainer.leads:
+                estimator.save(path)  # first, so that nothing in the second fit can lose it
+            if holdout and is_whole:
                 _print(_score(new_estimator(), holdout, trainer))
             elif score and not holdout:
                 say("Not scored: there are too few different rows to hold any out", sys.stdout)
-            if trainer.leads:
-                _save(estimator, output, trainer)
+        say(f"Saved {path}" if is_whole else f"Saved the best model so far as {path}", sys.stdout)
+        for checkpoint in trainer.checkpoints if trainer.leads and not interrupted.is_set() else ():
+            checkpoint.unlink(missing_ok=True)
     if interrupted.is_set():
         raise KeyboardInterrupt
 
@@ -167,17 +172,6 @@ def _score(estimator: Any, holdout: Holdout, trainer: _Trainer) -> Iterator[str]
             yield from describe_score(estimator, holdout)
     except ValueError as error:  # a class in one row only, say: the full fit still stands
         yield f"Not scored: {error}"
-
-
-def _save(estimator: Any, output: Path, trainer: _Trainer) -> None:
-    if trainer.interrupted.is_set():
-        estimator.save(path := unused_sibling(output))
-        say(f"Saved the best model so far as {path}", sys.stdout)
-        return
-    estimator.save(output)
-    say(f"Saved {output}", sys.stdout)
-    for checkpoint in trainer.checkpoints:
-        checkpoint.unlink(missing_ok=True)
 
 
 def _describe_fit(estimator: Any, n_rows: int, seconds: float) -> Iterator[str]:

@@ -138,8 +138,9 @@ class _Unusual:
             self.names += [name for name in flagged if name not in self.names]
 
     def __str__(self) -> str:
-        names = ", ".join(self.names[:5]) + (" and others" if len(self.names) > 5 else "")
-        rows = counted(self.count, "row")
+        from feedfwd.tables.frames import listed
+
+        rows, names = counted(self.count, "row"), listed(self.names, 5)
         return f"{rows} {self.way}, in {names}; the first is row {self.first_row}"
 
 

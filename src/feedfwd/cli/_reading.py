@@ -136,6 +136,7 @@ def scan_for_model(
 
 def describe(table: "Reading | Scan", file: TextIO) -> None:
     """Print what was understood of a table that was read whole, or that will be read in batches."""
+    from feedfwd.tables.frames import listed
     from feedfwd.tables.reading import Scan
 
     plan = table.plan
@@ -143,9 +144,7 @@ def describe(table: "Reading | Scan", file: TextIO) -> None:
     lines = [f"Read {table.name} ({plan.source.description}): {size}"]
     for kind, label in _KINDS.items():
         if names := [field.name for field, parser in plan.columns if parser.kind == kind]:
-            more = len(names) - _MOST_NAMES
-            shown = ", ".join(names[:_MOST_NAMES]) + (f" and {more:,} more" if more > 0 else "")
-            lines.append(f"  {label}: {shown}")
+            lines.append(f"  {label}: {listed(names, _MOST_NAMES)}")
     if isinstance(table, Scan):
         lines.append("  too large to hold in memory: going through it in batches")
     elif (gaps := table.frame.isna().sum()).any():

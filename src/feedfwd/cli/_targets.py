@@ -62,7 +62,7 @@ class TargetTally:
 
     def announce_task(self) -> bool:
         """Say what will be learned, and return whether it is classes."""
-        from feedfwd.tables.targets import MAX_CLASSES, holds_classes
+        from feedfwd.tables.targets import check_several_classes, distinct_labels, holds_classes
 
         distinct, task = self._distinct, self._task
         assert distinct is not None
@@ -71,11 +71,8 @@ class TargetTally:
         line += ", ".join(self._targets)
         if len(self._targets) == 1:
             (name,), kind = self._targets, distinct.dtypes.iloc[0].kind
-            if classifies and len(distinct) < 2:
-                raise ValueError(f"column {name!r} must hold at least two classes, got one class")
-            if classifies and len(distinct) > MAX_CLASSES:
-                raise ValueError(f"column {name!r} must hold at most {MAX_CLASSES:,} classes")
             if classifies:
+                check_several_classes(name, distinct_labels(distinct[name]))
                 line += f", {len(distinct):,} classes"
                 self._are_whole_labels = kind == "f" and bool((distinct[name] % 1 == 0).all())
             if task is None and kind in "iuf":

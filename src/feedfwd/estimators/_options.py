@@ -11,20 +11,30 @@ RandomState = int | np.random.RandomState | np.random.Generator | None
 ClassWeight = dict[Any, float] | str | None
 
 
-def check_count(name: str, value: Any, *, least: int = 1) -> None:
-    """Refuse anything but None or a whole number from `least` up."""
-    if value is not None and not (isinstance(value, Integral) and int(value) >= least):
+def check_count(name: str, value: Any, *, least: int = 1, required: bool = False) -> None:
+    """Refuse anything but a whole number from `least` up, or None unless one is `required`."""
+    if (required or value is not None) and not (
+        isinstance(value, Integral) and int(value) >= least
+    ):
         raise ValueError(f"{name} must be a whole number of at least {least}, got {value!r}")
 
 
-def check_positive(name: str, value: Any) -> None:
-    """Refuse anything but None or a finite number above zero."""
-    if value is not None and not (isinstance(value, Real) and 0 < float(value) < math.inf):
+def check_positive(name: str, value: Any, *, required: bool = False) -> None:
+    """Refuse anything but a finite number above zero, or None unless one is `required`."""
+    is_positive = isinstance(value, Real) and 0 < float(value) < math.inf
+    if (required or value is not None) and not is_positive:
         raise ValueError(f"{name} must be a positive number, got {value!r}")
+
+
+def check_flag(name: str, value: Any) -> None:
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, got {value!r}")
 
 
 def generator_from(random_state: RandomState) -> torch.Generator:
     """A generator of our own. None gives a fresh seed, and leaves the global generators alone."""
+    if isinstance(random_state, Real | str):
+        check_count("random_state", random_state, least=0)
     return torch.Generator().manual_seed(int(np.random.default_rng(random_state).integers(2**63)))
 
 

@@ -15,7 +15,7 @@ from feedfwd.estimators import _options as options
 from feedfwd.estimators._sample import Sample
 from feedfwd.estimators.base import Estimator
 from feedfwd.solvers import Callback, Monitor
-from feedfwd.solvers._replicas import Replicas
+from feedfwd.solvers.replicas import Replicas
 from feedfwd.storage.checkpoint import Checkpoint, Saver
 from feedfwd.tables.parts import mapped
 

@@ -4,7 +4,7 @@ import copy
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
 from itertools import chain
 from typing import Any, ClassVar, Self
@@ -27,11 +27,12 @@ from feedfwd.storage.model_file import write_model
 from feedfwd.tables.columns import Scaling
 from feedfwd.tables.encoding import Encoding
 from feedfwd.tables.features import Encoder
-from feedfwd.tables.frames import Table, as_table, take_rows
+from feedfwd.tables.frames import Table, as_table, row_label, take_rows
 from feedfwd.tables.parts import mapped
 from feedfwd.tables.targets import (
     TargetEncoding,
     Unscale,
+    check_several_classes,
     class_indices,
     distinct_labels,
     labels_of,
@@ -171,7 +172,8 @@ class Estimator(NotebookDisplay, BaseEstimator, ABC):
             for name in before if afresh else ():
                 if name.endswith("_") or name in self._saved:
                     delattr(self, name)
-            with torch.inference_mode(False), torch.enable_grad():  # whatever the caller set
+            # Whatever modes the caller has set.
+            with torch.inference_mode(False), torch.enable_grad(), _in_full_precision():
                 yield
         except BaseException:
             self.__dict__ = before
@@ -241,7 +243,7 @@ class Estimator(NotebookDisplay, BaseEstimator, ABC):
             rows = self.encoding_.read(part, first_row)
             return function(self._encoder.forward(torch.from_numpy(rows)))
 
-        with torch.inference_mode(not for_training):
+        with torch.inference_mode(not for_training), _in_full_precision():
             if len(table) <= size:
                 return on_chunk(table, 0)
             for start in range(0, len(table), size):
@@ -255,8 +257,7 @@ class Estimator(NotebookDisplay, BaseEstimator, ABC):
         """Values or probabilities: (rows, outputs), float64."""
         outputs = self._map_inputs(X, lambda x: self._decoder.forward(self.module_(x))).numpy()
         if np.count_nonzero(np.isfinite(outputs)) < outputs.size:
-            position = np.isfinite(outputs).all(1).argmin()
-            row = X.index[position] if isinstance(X, pd.DataFrame) else position
+            row = row_label(X, int(np.isfinite(outputs).all(1).argmin()))
             raise ValueError(f"row {row} has no finite prediction: {self._why_not_finite}")
         return outputs
 
@@ -312,11 +313,7 @@ class Labeller(ClassifierMixin, Estimator):
         found, totals = zip(*map(_classes_in, samples), strict=True)
         labels = pd.concat(found) if found[1:] else found[0]
         self.classes_ = distinct_labels(labels)
-        if len(self.classes_) < 2:
-            raise ValueError(
-                f"column {labels.name!r} must hold at least two classes, "
-                f"got one class: {self.classes_.tolist()[0]!r}"
-            )
+        check_several_classes(labels.name, self.classes_)
         self.target_encoding_ = TargetEncoding(names=(str(labels.name),))
         if self.class_weight is None:
             return samples
@@ -363,6 +360,13 @@ class Probabilities(nn.Module):
     def forward(self, outputs: Tensor) -> Tensor:
         logits = class_logits(outputs) if self.n_classes == 2 else outputs
         return logits.softmax(-1, dtype=torch.float64)
+
+
+def _in_full_precision() -> AbstractContextManager[Any]:
+    """Turns off the caller's autocast, at no cost to a single row's prediction if there is none."""
+    return (
+        torch.autocast("cpu", enabled=False) if torch.is_autocast_enabled("cpu") else nullcontext()
+    )
 
 
 def _classes_in(sample: Sample) -> tuple[pd.Series, np.ndarray]:

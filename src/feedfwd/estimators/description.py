@@ -8,6 +8,7 @@ from sklearn.utils import estimator_html_repr
 
 from feedfwd.nn import KAN, MLP, RBF, MLPEnsemble
 from feedfwd.symbolic.tree import nodes
+from feedfwd.tables.frames import listed
 
 _MOST_NAMES = 12
 _WHY_STOPPED = {
@@ -30,12 +31,12 @@ def parameter_count(model: Any) -> int:
 
 def facts(model: Any) -> dict[str, str]:
     """A few lines on a fitted estimator, by heading. They hold the user's text, unescaped."""
-    found = {"Predicts": _listed(model.target_encoding_.names)}
+    found = {"Predicts": listed(model.target_encoding_.names, _MOST_NAMES)}
     if hasattr(model, "classes_"):
-        found["Classes"] = _listed(model.classes_)
+        found["Classes"] = listed(model.classes_, _MOST_NAMES)
     names = getattr(model, "feature_names_in_", None)
     unnamed = f"{model.n_features_in_:,} unnamed column{'s' * (model.n_features_in_ > 1)}"
-    found["From"] = unnamed if names is None else _listed(names)
+    found["From"] = unnamed if names is None else listed(names, _MOST_NAMES)
     if hasattr(model, "best_"):
         found["Formula"] = str(model.best_)
     else:
@@ -65,11 +66,6 @@ class NotebookDisplay:
 
     def _html_repr(self) -> str:
         return card(self) if "stop_reason_" in vars(self) else estimator_html_repr(self)
-
-
-def _listed(names: Any) -> str:
-    more = len(names) - _MOST_NAMES
-    return ", ".join(map(str, names[:_MOST_NAMES])) + (f" and {more:,} more" if more > 0 else "")
 
 
 def _shape(module: Any) -> str:

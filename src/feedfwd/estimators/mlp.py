@@ -22,7 +22,7 @@ from feedfwd.tables.columns import Scaling
 from feedfwd.tables.encoding import Encoding
 from feedfwd.tables.frames import Table
 from feedfwd.tables.parts import mapped
-from feedfwd.tables.targets import TargetEncoding, distinct_labels, labels_of
+from feedfwd.tables.targets import TargetEncoding, classes_after, labels_of
 
 # The share of `learning_rate` at which `partial_fit` adjusts a model that `fit` has trained.
 _FITTED_RATE = 0.03
@@ -117,7 +117,7 @@ class _MLP(Estimator):
         for name in ("members", "batch_size", "max_iter", "max_parameters"):
             options.check_count(name, getattr(self, name))
         options.check_count("curves", self.curves, least=0)
-        options.check_positive("learning_rate", self.learning_rate)
+        options.check_positive("learning_rate", self.learning_rate, required=True)
         if self.dropout is not None and not 0 <= self.dropout < 1:
             raise ValueError(f"dropout must be at least 0 and below 1, got {self.dropout!r}")
         names = ("members", "curves", "dropout", "learning_rate", "batch_size")
@@ -255,14 +255,15 @@ class MLPClassifier(_MLP, Classifier):
         with self._all_or_nothing(afresh=False):
             sample = Sample.of(X, y, sample_weight)
             labels = labels_of(sample.targets, flat=sample.flat)
-            earlier = vars(self).get("classes_", ())
-            known = [
-                pd.Series(part) for part in (earlier, classes) if part is not None and len(part)
-            ]
-            self.classes_ = distinct_labels(pd.concat([*known, labels]).rename(labels.name))
+            earlier = vars(self).get("classes_")
+            self.classes_ = classes_after(labels, earlier, classes)
             if not hasattr(self, "module_"):
                 self.target_encoding_ = TargetEncoding(names=(str(labels.name),))
-            kept = pd.Index(earlier).get_indexer(pd.Index(self.classes_)).tolist()
+            kept = (
+                pd.Index([] if earlier is None else earlier)
+                .get_indexer(pd.Index(self.classes_))
+                .tolist()
+            )
             if self.class_weight is not None:
                 each = np.arange(len(self.classes_))
                 factors = options.class_weights(self.class_weight, self.classes_, each, None)

@@ -26,11 +26,11 @@ from feedfwd.estimators.perceptron_inputs import (
 )
 from feedfwd.recipes import perceptron as recipe
 from feedfwd.solvers import Callback, Monitor, Solution, StopReason
-from feedfwd.solvers._perceptron import shuffled
-from feedfwd.solvers._perceptron_examples import Examples, Inputs
-from feedfwd.solvers._perceptron_state import PerceptronState
+from feedfwd.solvers.perceptron_epochs import shuffled
+from feedfwd.solvers.perceptron_examples import Examples, Inputs
+from feedfwd.solvers.perceptron_state import PerceptronState
 from feedfwd.tables.parts import mapped
-from feedfwd.tables.targets import TargetEncoding, class_indices, distinct_labels, labels_of
+from feedfwd.tables.targets import TargetEncoding, class_indices, classes_after, labels_of
 
 # Up to this many labels are looked up in Python, which beats the fixed cost of pandas.
 _FEW_LABELS = 4096
@@ -219,7 +219,7 @@ class PerceptronClassifier(FittedPerceptron):
         """The rows, once there is room for their classes and categories."""
         labels = labels_of(sample.targets, flat=sample.flat)
         earlier = vars(self).get("classes_")
-        self.classes_ = _union(labels, earlier, declared)
+        self.classes_ = classes_after(labels, earlier, declared)
         data = _kept(data, sample)
         if earlier is None:
             self.target_encoding_ = TargetEncoding(names=(str(labels.name),))
@@ -274,8 +274,7 @@ class PerceptronClassifier(FittedPerceptron):
 
     def _check_options(self) -> None:
         for name in ("average", "pocket", "shuffle", "scale"):
-            if not isinstance(getattr(self, name), bool | np.bool_):
-                raise ValueError(f"{name} must be True or False, got {getattr(self, name)!r}")
+            options.check_flag(name, getattr(self, name))
         self._check_threshold()
 
     def _start(self, data: Any) -> Inputs:
@@ -328,11 +327,3 @@ def _kept(data: Any, sample: Sample) -> Any:
         return data
     rows = sample.targets.index.to_numpy()
     return data.iloc[rows] if isinstance(data, pd.DataFrame) else data[rows]
-
-
-def _union(labels: pd.Series, earlier: np.ndarray | None, declared: Any) -> np.ndarray:
-    """The classes of a stream after these `labels`."""
-    parts = [] if earlier is None else [pd.Series(earlier)]
-    parts += [] if declared is None else [pd.Series(list(declared))]
-    classes = distinct_labels(pd.concat([*parts, labels]))
-    return earlier if earlier is not None and len(earlier) == len(classes) else classes

@@ -16,7 +16,7 @@ from feedfwd.estimators.perceptron_inputs import Columns, as_data, columns_from_
 from feedfwd.nn import Perceptron
 from feedfwd.recipes.problem import Problem
 from feedfwd.solvers import StopReason
-from feedfwd.solvers._perceptron_state import PerceptronState
+from feedfwd.solvers.perceptron_state import PerceptronState
 from feedfwd.tables.encoding import Encoding
 from feedfwd.tables.features import Encoder
 from feedfwd.tables.hashing import buckets_of

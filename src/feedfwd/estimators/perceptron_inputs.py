@@ -16,13 +16,14 @@ import torch
 from msgspec.structs import replace
 from scipy import sparse
 
-from feedfwd.solvers._perceptron_examples import Inputs
+from feedfwd.solvers.perceptron_examples import Inputs
 from feedfwd.tables.columns import Category, FreeText, Number, describe_column
 from feedfwd.tables.encoding import MAX_LEVELS, Encoding
 from feedfwd.tables.features import Encoder
 from feedfwd.tables.frames import (
     Table,
     as_table,
+    check_feature_count,
     check_shape,
     column_names,
     spelling_of,
@@ -101,11 +102,7 @@ class NumberColumns:
         named = self.names and isinstance(data, pd.DataFrame)
         if named and column_names(data) not in (self.names, None):
             return None
-        if data.shape[1] != self.n_columns:
-            raise ValueError(
-                f"X has {data.shape[1]} features, but {_OWNER} is expecting "
-                f"{self.n_columns} features as input"
-            )
+        check_feature_count(data, self.n_columns, _OWNER)
         return as_numbers(data)
 
     def admit(self, data: Any) -> Inputs | None:

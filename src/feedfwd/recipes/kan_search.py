@@ -119,7 +119,9 @@ class Search:
         settings = self._settings
         widths = [self._train.inputs.shape[1], *hidden, self._n_outputs]
         grid = min(settings.grid or _COARSE_GRID, _COARSE_GRID)
-        if not self._affords(widths, settings.grid or grid, 2 * _ROUND_STEPS):
+        # Without a hidden layer the problem is linear, and few steps solve it.
+        needed = 2 * _ROUND_STEPS if hidden else _ROUND_STEPS
+        if not self._affords(widths, settings.grid or grid, needed):
             return None
         rows = self._train[: max(_COARSE_ROWS, 3 * settings.size(widths, grid))]
         kan = random_start(

@@ -16,8 +16,8 @@ from feedfwd.recipes.mlp_scales import initial_scales
 from feedfwd.recipes.mlp_settings import Settings
 from feedfwd.recipes.problem import Fitted, Problem
 from feedfwd.solvers import Rows
-from feedfwd.solvers._descent import descend
-from feedfwd.solvers._optimizer import Optimizer
+from feedfwd.solvers.descent import descend
+from feedfwd.solvers.optimizer import Optimizer
 
 # Multiples of the learning rate. Halving or doubling any of them moved the error by under 1%.
 _MATRIX_RATE, _CURVE_RATE, _SCALE_RATE = 2.0, 1.2, 2.0

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from feedfwd.recipes.problem import Problem
 from feedfwd.solvers import Rows
-from feedfwd.solvers._descent import shuffled_batches
+from feedfwd.solvers.descent import shuffled_batches
 
 _HOLD_OUT_ONE_IN = 8
 _MOST_HELD_OUT = 4096

@@ -10,6 +10,7 @@ from feedfwd.recipes.problem import Problem
 
 # Past this many numeric columns they are pixels or spectra, of which no single one needs a curve.
 WIDE = 150
+_MANY_ROWS = 1_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,8 +81,15 @@ def default_settings(problem: Problem) -> Settings:
     # 90 passes over 500 rows, 32 over 10,000 and 6 over a million.
     steps = max(100, int(1270 * (rows / 10_000) ** 0.65 * 256 / batch_size))
     if problem.n_continuous <= WIDE:
-        # An even number of members splits evenly over two cores: five took as long as six.
-        return Settings(members=6, hidden=(128,) * 3, curves=2, steps=steps, batch_size=batch_size)
+        members = 6  # an even number splits evenly over two cores: five took as long as six
+        if rows > _MANY_ROWS:
+            # Nothing overfits now, and steps pay better than members: in equal time, two members
+            # left 0.8 of the squared error that six did, above the noise. 2 passes over 20 million.
+            members, steps = 2, int(9500 * (rows / _MANY_ROWS) ** 0.45)
+        hidden = (128,) * 3
+        return Settings(
+            members=members, hidden=hidden, curves=2, steps=steps, batch_size=batch_size
+        )
     # The first layer now takes most of the time, and with many rows width pays better than members.
     has_many_rows = rows >= 10_000
     return Settings(

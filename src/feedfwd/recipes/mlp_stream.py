@@ -11,7 +11,7 @@ from feedfwd.functional.losses import batch_mean_loss
 from feedfwd.nn import MLPEnsemble
 from feedfwd.recipes.problem import Fitted, Problem
 from feedfwd.solvers import Progress, Solution, StopReason
-from feedfwd.solvers._optimizer import Optimizer
+from feedfwd.solvers.optimizer import Optimizer
 
 Moments = tuple[Tensor, Tensor, Tensor]
 """Adam's running means and its count of steps, which carry over from batch to batch."""

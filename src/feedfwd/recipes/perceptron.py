@@ -6,9 +6,9 @@ import numpy as np
 import torch
 
 from feedfwd.solvers import Monitor
-from feedfwd.solvers._perceptron import Epochs, run_epochs
-from feedfwd.solvers._perceptron_examples import Examples
-from feedfwd.solvers._perceptron_state import PerceptronState
+from feedfwd.solvers.perceptron_epochs import Epochs, run_epochs
+from feedfwd.solvers.perceptron_examples import Examples
+from feedfwd.solvers.perceptron_state import PerceptronState
 
 # A margin counts as fair down to this share of a row's length. The rule's worst case for it is
 # a million updates.

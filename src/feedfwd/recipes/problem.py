@@ -42,14 +42,6 @@ class Problem:
     def n_inputs(self) -> int:
         return self.train.inputs.shape[1]
 
-    def folds(self, count: int) -> torch.Tensor:
-        """A random fold number for each training row, with each class spread evenly."""
-        targets = self.train.targets
-        order = torch.randperm(len(targets), generator=self.generator).to(targets.device)
-        if self.train.has_classes:
-            order = order[targets[order].argsort(stable=True)]
-        return order.argsort() % count
-
     def hold_out(self, one_in: int = 5) -> tuple[Rows, Rows]:
         """Rows to fit and rows to choose by: the user's, or else one training row in `one_in`.
 
@@ -59,7 +51,11 @@ class Problem:
             return self.train, self.validation
         if len(self.train) < 4 * one_in:
             return self.train, self.train
-        held = self.folds(one_in) == one_in - 1
+        targets = self.train.targets
+        order = torch.randperm(len(targets), generator=self.generator).to(targets.device)
+        if self.train.has_classes:  # spread each class evenly
+            order = order[targets[order].argsort(stable=True)]
+        held = order.argsort() % one_in == one_in - 1
         return self.train[~held], self.train[held]
 
 

@@ -7,10 +7,10 @@ import torch
 from torch import Tensor, nn
 
 from feedfwd.functional.losses import batch_mean_loss, mean_loss
-from feedfwd.solvers._descent import descend, shuffled_batches
 from feedfwd.solvers._monitor import Monitor, Solution
-from feedfwd.solvers._optimizer import Optimizer
 from feedfwd.solvers._rows import Rows
+from feedfwd.solvers.descent import descend, shuffled_batches
+from feedfwd.solvers.optimizer import Optimizer
 
 _MOST_JUDGED_ROWS = 20_000
 _CHUNK_ROWS = 4096

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 from typing import Any, NamedTuple, Protocol
 
-from feedfwd.solvers._replicas import Replicas
+from feedfwd.solvers.replicas import Replicas
 
 
 class StopReason(StrEnum):

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from feedfwd.solvers._perceptron_examples import Examples
+from feedfwd.solvers.perceptron_examples import Examples
 
 
 @dataclass

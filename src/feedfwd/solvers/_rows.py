@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Self
 
+import torch
 from torch import Tensor
 
 
@@ -26,6 +27,12 @@ class Rows:
     def __getitem__(self, index: Tensor | slice) -> Self:
         weights = None if self.weights is None else self.weights[index]
         return type(self)(self.inputs[index], self.targets[index], weights)
+
+    def sample(self, size: int, generator: torch.Generator) -> Self:
+        """`size` of these rows at random, or all of them as they are if there are no more."""
+        if len(self) <= size:
+            return self
+        return self[torch.randperm(len(self), generator=generator)[:size].to(self.inputs.device)]
 
     @property
     def has_classes(self) -> bool:

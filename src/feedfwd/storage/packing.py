@@ -45,7 +45,7 @@ def pack(value: Any, tensors: dict[str, Tensor]) -> Any:
             return value
         case list():
             return each(value)
-        case tuple():
+        case tuple() | range():
             return {"tuple": each(value)}
         case dict():
             return {"dict": [each(item) for item in value.items()]}

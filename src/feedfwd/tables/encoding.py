@@ -26,6 +26,7 @@ from feedfwd.tables.features import (
 )
 from feedfwd.tables.frames import (
     Table,
+    check_feature_count,
     column_names,
     find_column,
     spelling_of,
@@ -109,11 +110,7 @@ class Encoding(Record, frozen=True, kw_only=True, dict=True):
         """The model's columns of `table`, in the model's order: by name if both have names."""
         names = column_names(table) if self.named else None
         if names is None:
-            if table.shape[1] != len(self.columns):
-                raise ValueError(
-                    f"X has {table.shape[1]} features, but {owner} is expecting "
-                    f"{len(self.columns)} features as input"
-                )
+            check_feature_count(table, len(self.columns), owner)
             return table
         assert isinstance(table, pd.DataFrame)
         if names == self.names:

@@ -93,6 +93,25 @@ def fold(text: str) -> str:
     return text.strip().casefold()
 
 
+def listed(names: Sequence[object], most: int) -> str:
+    """The first few names for a message, and how many more there are."""
+    more = f" and {len(names) - most:,} more" if len(names) > most else ""
+    return ", ".join(map(str, names[:most])) + more
+
+
+def check_feature_count(table: Any, n_columns: int, owner: str) -> None:
+    if table.shape[1] != n_columns:
+        raise ValueError(
+            f"X has {table.shape[1]} features, but {owner} is expecting "
+            f"{n_columns} features as input"
+        )
+
+
+def row_label(X: Any, position: int) -> Any:
+    """What to call a row in a message."""
+    return X.index[position] if isinstance(X, pd.DataFrame) else position
+
+
 def take_rows(table: Table, rows: slice | np.ndarray) -> Table:
     return table[rows] if isinstance(table, np.ndarray) else table.iloc[rows]
 

@@ -134,12 +134,26 @@ def distinct_labels(labels: pd.Series) -> np.ndarray:
     if len(distinct) > MAX_CLASSES:
         raise ValueError(
             f"column {labels.name!r} must hold at most {MAX_CLASSES:,} classes, "
-            f"got {len(distinct):,}"
+            f"got {len(distinct):,} or more"
         )
     try:
         return np.sort(distinct)
     except TypeError:  # labels of several types
         return distinct[np.argsort([repr(label) for label in distinct])]
+
+
+def classes_after(labels: pd.Series, earlier: np.ndarray | None, declared: Any) -> np.ndarray:
+    """The classes of a stream after these `labels`, with any that were `declared` beforehand."""
+    parts = (earlier, None if declared is None else list(declared))
+    known = [pd.Series(part) for part in parts if part is not None and len(part)]
+    classes = distinct_labels(pd.concat([*known, labels]).rename(labels.name))
+    return earlier if earlier is not None and len(earlier) == len(classes) else classes
+
+
+def check_several_classes(name: object, classes: Sequence[Any] | np.ndarray) -> None:
+    if len(classes) < 2:
+        only = np.asarray(classes).tolist()[0]
+        raise ValueError(f"column {name!r} must hold at least two classes, got one class: {only!r}")
 
 
 def class_indices(labels: pd.Series, classes: np.ndarray) -> np.ndarray:

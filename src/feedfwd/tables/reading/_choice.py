@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from typing import Any, cast
 
 from feedfwd.tables.columns import Category, Column, Number
-from feedfwd.tables.frames import fold
+from feedfwd.tables.frames import fold, listed
 from feedfwd.tables.reading._kinds import judge_kind, usual_unit
 from feedfwd.tables.reading._labels import as_it_looks, respellings
 from feedfwd.tables.reading._markers import Extent, is_outside
@@ -251,8 +251,7 @@ def _respellings(field: Field, options: Options) -> dict[str, str]:
     changes = respellings(field.survey.labels or Counter(), merge=merge)
     merged = [f"{old!r} read as {new!r}" for old, new in changes.items() if as_it_looks(old) != new]
     if merged:
-        listed = ", ".join(merged[:3]) + (f" and {len(merged) - 3} more" if merged[3:] else "")
-        field.notes.append(f"{listed} (--keep-case overrides)")
+        field.notes.append(f"{listed(merged, 3)} (--keep-case overrides)")
     return changes
 
 

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 import pyarrow as pa
 
+from feedfwd.tables.frames import listed
 from feedfwd.tables.reading._arrays import Cells, is_text
 from feedfwd.tables.reading._batch import Batch
 from feedfwd.tables.reading._choice import Field, choose_parsers
@@ -208,12 +209,11 @@ def _grouped(template: str, remarks: Iterable[tuple[str, str]]) -> list[str]:
     for name, remark in remarks:
         if remark:
             columns[remark].append(name)
-    return [template.format(_listed(names), remark) for remark, names in columns.items()]
+    return [template.format(_columns(names), remark) for remark, names in columns.items()]
 
 
-def _listed(names: Sequence[str], most: int = 15) -> str:
-    more = f" and {len(names) - most:,} more" if len(names) > most else ""
-    return f"{'columns' if len(names) > 1 else 'column'} {', '.join(names[:most])}{more}"
+def _columns(names: Sequence[str]) -> str:
+    return f"{'columns' if len(names) > 1 else 'column'} {listed(names, 15)}"
 
 
 def _spelling(field: Field, parser: Parser) -> ColumnSpelling:

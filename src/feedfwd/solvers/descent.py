@@ -11,7 +11,7 @@ from torch import Tensor
 
 from feedfwd.solvers._cuda_graph import GraphedStep
 from feedfwd.solvers._monitor import Monitor, Progress, Solution, StopReason
-from feedfwd.solvers._optimizer import Optimizer
+from feedfwd.solvers.optimizer import Optimizer
 
 _WARM_UP = 0.03
 # What is judged is a moving average over about this share of the steps so far. It is free of the

@@ -8,8 +8,8 @@ import numpy as np
 import torch
 
 from feedfwd.nn import Perceptron
-from feedfwd.solvers._perceptron_examples import Examples, Inputs
 from feedfwd.solvers._perceptron_scaling import RunningScale
+from feedfwd.solvers.perceptron_examples import Examples, Inputs
 
 _IN_ORDER = np.empty(0, dtype=np.int64)
 # Scaled scores move in steps of about 1. Nearer than this they are tied, so that the order in
