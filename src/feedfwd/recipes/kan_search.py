@@ -118,10 +118,7 @@ class Search:
     def _start(self, hidden: Hidden) -> Candidate | None:
         settings = self._settings
         widths = [self._train.inputs.shape[1], *hidden, self._n_outputs]
-        grid = min(settings.grid or _COARSE_GRID, _COARSE_GRID)
-        # Without a hidden layer the problem is linear, and few steps solve it.
-        needed = 2 * _ROUND_STEPS if hidden else _ROUND_STEPS
-        if not self._affords(widths, settings.grid or grid, needed):
+        if (grid := self._starting_grid(widths)) is None:
             return None
         rows = self._train[: max(_COARSE_ROWS, 3 * settings.size(widths, grid))]
         kan = random_start(
@@ -138,6 +135,17 @@ class Search:
             if loss > 0.9 * before:  # settled
                 break
         return Candidate.judged(kan, loss, self._held)
+
+    def _starting_grid(self, widths: Hidden) -> int | None:
+        """None if the network is too costly."""
+        if (fixed := self._settings.grid) is not None:
+            affords = self._affords(widths, fixed, 2 * _ROUND_STEPS)
+            return min(fixed, _COARSE_GRID) if affords else None
+        if len(widths) > 2 or len(self._train) >= _COARSE_ROWS:
+            return _COARSE_GRID if self._affords(widths, _COARSE_GRID, 2 * _ROUND_STEPS) else None
+        # A sum of curves needs few steps, and is how a short, wide table sheds its idle columns.
+        grids = (grid for grid in (_COARSE_GRID, 2, 1) if self._affords(widths, grid, _ROUND_STEPS))
+        return next(grids, None)
 
     def _refine(self, start: Candidate) -> Candidate:
         """Train on all rows, then on ever finer grids while that helps."""
