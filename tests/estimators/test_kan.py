@@ -133,7 +133,7 @@ def test_a_descent_that_diverges_says_so_and_predicts():
         ({"hidden": (3, 0)}, "each of hidden"),
         ({"hidden": [(1, 1, 1)]}, "a width must be"),
         ({"grid": 2.5}, "grid must be a whole number"),
-        ({"order": None}, "order must be a number"),
+        ({"order": None}, "order must be a whole number"),
         ({"basis": "fourier"}, "basis must be one of"),
         ({"max_parameters": 5}, "max_parameters must be at least 15"),
     ],

@@ -103,3 +103,12 @@ def test_partial_fit_goes_on_from_a_fitted_model():
     before = model.predict(X)
     model.partial_fit(X[:5], y[:5])
     assert 0 < np.abs(model.predict(X) - before).max() < 0.05
+
+
+def test_looking_numbers_up_for_each_batch_gives_the_same_model(monkeypatch):
+    X = uniform(200, 3)
+    options = {"max_iter": 5, "time_limit": 1e6, **SMALL}
+    expected = ff.MLPRegressor(**options).fit(X, X.prod(1)).predict(X)
+    monkeypatch.setattr("feedfwd.recipes.mlp._AMPLE_SECONDS_A_CELL", 1e6)
+    monkeypatch.setattr("feedfwd.recipes.mlp_curves._BLOCK_CELLS", 100)
+    assert_array_equal(ff.MLPRegressor(**options).fit(X, X.prod(1)).predict(X), expected)

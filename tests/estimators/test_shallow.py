@@ -90,3 +90,9 @@ def test_the_width_keeps_to_a_budget_of_parameters():
 def test_a_bad_option_is_named(options):
     with pytest.raises(ValueError, match=f"{next(iter(options))} must be"):
         ShallowRegressor(**options).fit(*waves(30))
+
+
+@pytest.mark.parametrize("estimator", [ff.ShallowRegressor, ff.RBFRegressor])
+def test_scale_must_be_true_or_false(estimator):
+    with pytest.raises(ValueError, match="scale must be True or False, got 'no'"):
+        estimator(scale="no").fit([[0], [1], [2]], [0, 1, 4])

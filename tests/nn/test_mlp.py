@@ -42,3 +42,13 @@ def test_many_float64_rows_of_tanh_give_the_same_without_gradients_and_leave_hoo
         mlp.body[1].register_forward_hook(lambda part, arguments, result: seen.append(result))
         mlp(x)
     assert torch.equal(seen[0], normed)
+
+
+def test_an_ensemble_gives_the_same_for_many_rows_without_gradients():
+    generator = torch.Generator().manual_seed(0)
+    ensemble = ff.nn.MLPEnsemble(3, [4], 2, members=2, n_curved=2, generator=generator)
+    torch.nn.init.normal_(ensemble.weights[-1], generator=generator)
+    x = torch.randn(2500, 3, generator=generator)
+    expected = ensemble(x)
+    with torch.no_grad():
+        torch.testing.assert_close(ensemble(x), expected)

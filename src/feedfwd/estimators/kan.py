@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
-import pandas as pd
 import torch
 from sklearn.utils.validation import check_is_fitted
 from torch import Tensor
@@ -17,6 +16,7 @@ from feedfwd.nn import KAN
 from feedfwd.recipes.kan import fit_kan
 from feedfwd.recipes.kan_settings import Hidden, Settings
 from feedfwd.recipes.problem import Fitted, Problem
+from feedfwd.tables.frames import row_label
 
 if TYPE_CHECKING:
     from feedfwd.estimators.formula import FormulaRegressor
@@ -90,12 +90,10 @@ class _KAN(Estimator):
         return fitted
 
     def _settings(self) -> Settings:
-        for name in ("grid", "order", "max_iter", "max_parameters"):
+        for name in ("grid", "max_iter", "max_parameters"):
             options.check_count(name, getattr(self, name))
-        options.check_positive("learning_rate", self.learning_rate)
-        for name in ("order", "learning_rate"):
-            if getattr(self, name) is None:
-                raise ValueError(f"{name} must be a number, got None")
+        options.check_count("order", self.order, required=True)
+        options.check_positive("learning_rate", self.learning_rate, required=True)
         if self.basis not in get_args(Basis):
             raise ValueError(f"basis must be one of {list(get_args(Basis))}, got {self.basis!r}")
         return Settings(
@@ -130,7 +128,7 @@ class _KAN(Estimator):
         far = np.concatenate(flags)
         if far.any():
             position, feature = np.argwhere(far)[0]
-            row = X.index[position] if isinstance(X, pd.DataFrame) else position
+            row = row_label(X, position)
             warnings.warn(
                 f"{far.any(1).sum()} of {len(far)} rows lie far outside the training range, first "
                 f"row {row} in column {self.encoding_.features[feature].name!r}; the "

@@ -71,6 +71,7 @@ class _RBF(Estimator):
         return f"{rbf.n_centers:,} centres, {rbf.kernel} kernel, ridge {self.ridge_:.2g}"
 
     def _input_scaling(self, table: Table) -> Scaling:
+        options.check_flag("scale", self.scale)
         return "standard" if self.scale else "none"
 
     def _fit_problem(self, problem: Problem) -> Fitted:
@@ -95,8 +96,8 @@ class _RBF(Estimator):
         if ridge is not None and not (isinstance(ridge, Real) and 0 <= float(ridge) < math.inf):
             raise ValueError(f"ridge must be 'auto' or a number from zero up, got {ridge!r}")
         options.check_positive("width", given["width"])
-        options.check_positive("learning_rate", self.learning_rate)
-        options.check_count("max_iter", self.max_iter, least=0)
+        options.check_positive("learning_rate", self.learning_rate, required=True)
+        options.check_count("max_iter", self.max_iter, least=0, required=True)
         options.check_count("max_parameters", self.max_parameters)
         return Settings(
             **given,

@@ -58,6 +58,7 @@ class _Shallow(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Estimator):
         return self.module_.linear.in_features
 
     def _input_scaling(self, table: Table) -> Scaling:
+        options.check_flag("scale", self.scale)
         return self._scaling if self.scale else "none"
 
     def _fit_problem(self, problem: Problem) -> Fitted:

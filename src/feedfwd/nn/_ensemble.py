@@ -8,7 +8,11 @@ import torch
 from torch import Tensor, nn
 
 from feedfwd.functional.curves import interpolate, locate, smooth_clip
+from feedfwd.nn._recording import is_recorded
 from feedfwd.nn._storable import Storable
+
+# The layers of more rows than these outgrow the cache, and 4,096 at once took twice as long each.
+_BLOCK_ROWS = 1024
 
 
 class MLPEnsemble(Storable):
@@ -71,6 +75,8 @@ class MLPEnsemble(Storable):
         if x.ndim != 2:
             outputs = self(x.reshape(-1, x.shape[-1]))
             return outputs.view(*x.shape[:-1], outputs.shape[1])
+        if not is_recorded() and x.is_cpu and len(x) > _BLOCK_ROWS:
+            return torch.cat([self.forward(block) for block in x.split(_BLOCK_ROWS)])
         curves = self.curves
         members, _, n_curved, _ = curves.shape
         features = smooth_clip(x).expand(members, -1, -1)

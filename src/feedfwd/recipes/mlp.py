@@ -22,6 +22,8 @@ from feedfwd.solvers.optimizer import Optimizer
 # Multiples of the learning rate. Halving or doubling any of them moved the error by under 1%.
 _MATRIX_RATE, _CURVE_RATE, _SCALE_RATE = 2.0, 1.2, 2.0
 _JUDGED_CHUNK = 512
+# Five times what looking a number up takes. A shorter fit would not visit every row.
+_AMPLE_SECONDS_A_CELL = 2.5e-7
 # Below this squared error of probabilities, further training only makes a network overconfident.
 _FLAWLESS = 1e-5
 
@@ -50,7 +52,7 @@ def fit_mlp(problem: Problem, settings: Settings, *, capture: bool = True) -> Fi
 
 
 class _Part(NamedTuple):
-    """Rows in memory, with the places of their numbers on the curves."""
+    """Rows in memory, with the places of their numbers on the curves if there was time for that."""
 
     number: int
     rows: Rows
@@ -76,7 +78,7 @@ class _Training:
             CurveLevels(problem, settings.members, settings.curves) if has_curves else None
         )
         self.draws = Draws(problem, settings.members)
-        self._later_parts = problem.later_parts
+        self._later_parts, self._monitor = problem.later_parts, problem.monitor
         self._first = self._current = self._prepared(0, self.draws.rows)
 
         dropped = settings.hidden if settings.dropout else ()
@@ -135,14 +137,18 @@ class _Training:
         return self._current
 
     def _prepared(self, number: int, rows: Rows) -> _Part:
-        curves = self.curves
-        return _Part(number, rows, curves.lookups(curves.positions(rows.inputs)) if curves else ())
+        # Lookups are the same made now or for each batch, so the clock may choose.
+        is_hurried = self._monitor.seconds_left < _AMPLE_SECONDS_A_CELL * rows.inputs.numel()
+        if self.curves is None or is_hurried:
+            return _Part(number, rows, ())
+        return _Part(number, rows, self.curves.lookups_of(rows.inputs))
 
     def _features(self, inputs: Tensor, part: _Part, indices: Tensor) -> Tensor:
         features = smooth_clip(inputs)
         if self.curves is None:  # learning the scales would need the first layer's costly gradient
             return features * self.scales.detach()
-        values = self.curves(*(lookup[indices] for lookup in part.lookups))
+        lookups = [lookup[indices] for lookup in part.lookups] or self.curves.lookups_of(inputs)
+        values = self.curves(*lookups)
         return torch.cat([features, *values.unbind(1)], 2) * self.scales
 
     @torch.no_grad()

@@ -22,6 +22,8 @@ _LEAST_GAINS = (1.0, 0.3, 0.0, 0.0)
 _STANDARD_ERRORS = 2.0
 _MOST_TESTED_ROWS = 50_000
 _INITIAL_SPREAD = 0.7
+# Temporaries of this many values stay in the cache.
+_BLOCK_CELLS = 2**17
 # Knots are spaced by rank, which suits skewed columns, and for this share by value, for smoothness.
 _VALUE_SHARE = 0.3
 
@@ -49,9 +51,8 @@ def level_gains(rows: Rows, positions: Tensor, n_outputs: int) -> Tensor:
     residuals around a knot is compared with the sum of their squares. That ratio F averages 1 for
     noise, and 1 - 1/F is the share of signal; the 1 is raised by two standard errors.
     """
-    tested = slice(None, None, len(rows) // _MOST_TESTED_ROWS + 1)
-    residuals = _linear_residuals(rows[tested], n_outputs)
-    ranks = positions[:, tested].cpu().numpy().astype(np.float64) / FINEST
+    residuals = _linear_residuals(rows, n_outputs)
+    ranks = positions.cpu().numpy().astype(np.float64) / FINEST
     gains = np.zeros((len(ranks), len(LEVELS)))
     for level, pieces in enumerate(LEVELS):
         for column, rank in enumerate(ranks):
@@ -79,7 +80,8 @@ class CurveLevels(nn.Module):
         rows, n_curved = problem.train, problem.n_continuous
         x = rows.inputs[:, :n_curved]
         self.knots = quantile_knots(x)
-        gains = level_gains(rows, self.positions(rows.inputs), problem.n_outputs)
+        tested = rows[:: len(rows) // _MOST_TESTED_ROWS + 1]
+        gains = level_gains(tested, self.positions(tested.inputs), problem.n_outputs)
         # The levels that have a gain lie end to end. Only the coarsest starts away from zero.
         sizes = (torch.tensor(LEVELS) + 1) * (gains > 0)
         starts = sizes.flatten().cumsum(0).view_as(sizes) - sizes
@@ -114,6 +116,17 @@ class CurveLevels(nn.Module):
         """Where `positions` fall in the table: the knot to the left and the fraction beyond it."""
         left, fraction = _split(positions.T * (self._pieces / FINEST), self._pieces)
         return (left + self._first_knots).contiguous(), fraction.contiguous()
+
+    def lookups_of(self, inputs: Tensor) -> tuple[Tensor, ...]:
+        """The `lookups` of (..., inputs), each (..., columns), computed a block at a time."""
+        rows = inputs.flatten(0, -2)
+        shape = len(rows), len(self.knots)
+        results = rows.new_empty(shape, dtype=torch.int64), rows.new_empty(shape)
+        size = _BLOCK_CELLS // shape[1] + 1 if rows.is_cpu else len(rows)
+        for start in range(0, len(rows), size):
+            block = slice(start, start + size)
+            results[0][block], results[1][block] = self.lookups(self.positions(rows[block]))
+        return tuple(result.unflatten(0, inputs.shape[:-1]) for result in results)
 
     def forward(self, left: Tensor, fraction: Tensor) -> Tensor:
         """From lookups of shape (members, rows, columns) to (members, curves, rows, columns)."""

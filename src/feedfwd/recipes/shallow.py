@@ -169,8 +169,7 @@ class _Plan:
         enough = max(4 * self._size, 300)
         if len(train) < 1.5 * enough or steps < 10:
             return solve(train, validation=self._validation, steps=steps)
-        order = torch.randperm(len(train), generator=self._problem.generator)
-        sample = train[order[:enough].to(train.inputs.device)]
+        sample = train.sample(enough, self._problem.generator)
         early = solve(sample, steps=min(steps * 3 // 4, 30)).history
         late = solve(train, validation=self._validation, steps=steps - len(early), damping=1e-4)
         history = [

@@ -51,9 +51,7 @@ def gradient_descent(
     """
     trained = [parameter for parameter in module.parameters() if parameter.requires_grad]
     optimizer = Optimizer(dict.fromkeys(trained, learning_rate), weight_decay=weight_decay)
-    judged = validation or train
-    if len(judged) > _MOST_JUDGED_ROWS:
-        judged = judged[torch.randperm(len(judged), generator=generator)[:_MOST_JUDGED_ROWS]]
+    judged = (validation or train).sample(_MOST_JUDGED_ROWS, generator)
 
     recent = _RecentMean(train.inputs.device)
 

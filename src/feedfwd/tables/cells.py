@@ -34,7 +34,8 @@ def numbers_or_nan(cells: pd.Series) -> np.ndarray:
         text = cells.astype("string").str.strip().str.lower().replace(_TRUTH_VALUES)
         parses = pd.to_numeric(text, errors="coerce").notna()
         cells = text.where(parses).astype(object)  # Python's float() rounds right; pandas may not
-    return cells.to_numpy(np.float64, na_value=np.nan)
+    # Each pass over a column of a wide array would otherwise fetch a cache line for every value.
+    return np.ascontiguousarray(cells.to_numpy(np.float64, na_value=np.nan))
 
 
 def seconds(cells: pd.Series) -> np.ndarray:
