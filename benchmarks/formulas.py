@@ -99,9 +99,7 @@ def is_recovered(found, case, noise, X, y):
 
 def ours(case, X, y, options):
     """The returned formula, then any others on the front."""
-    model = ff.FormulaRegressor(
-        time_limit=options.time_limit, n_jobs=options.jobs, random_state=options.seed
-    ).fit(X, y)
+    model = ff.FormulaRegressor(time_limit=options.time_limit, random_state=options.seed).fit(X, y)
     return lambda: [model.formula_, *(member.expression for member in model.front_)]
 
 
@@ -152,15 +150,12 @@ def main():
     add("--every", type=int, default=1, help="run only every so-manyth formula")
     add("--only", nargs="+", help="run only these formulas")
     add("--seed", type=int, default=0)
-    add("--jobs", type=int, default=1, help="our workers")
     add("--threads", type=int, default=2, help="for Operon")
     add("--cpu-clock", action="store_true", help="count our limit in CPU time, on a busy machine")
     add("--results", type=Path, help="a file of JSON lines to resume from and append to")
     options = parser.parse_args()
     if options.data is None and options.set in ("feynman", "strogatz"):
         parser.error(f"--set {options.set} needs --data")
-    if options.cpu_clock and options.jobs != 1:
-        parser.error("--cpu-clock counts one process, so it needs --jobs 1")
     warnings.simplefilter("ignore")
     if options.method == "feedfwd":  # compile the kernels
         ff.FormulaRegressor(max_iter=2).fit(
@@ -169,9 +164,7 @@ def main():
     if options.cpu_clock:
         _monitor.time = SimpleNamespace(monotonic=time.process_time)
 
-    settings = {
-        name: getattr(options, name) for name in ("method", "noise", "time_limit", "seed", "jobs")
-    }
+    settings = {name: getattr(options, name) for name in ("method", "noise", "time_limit", "seed")}
     lines = options.results.read_text() if options.results and options.results.exists() else ""
     earlier = [json.loads(line) for line in lines.splitlines()]
     known = {entry["name"]: entry for entry in earlier if settings.items() <= entry.items()}

@@ -1,3 +1,5 @@
+import signal
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -23,6 +25,20 @@ def test_prints_the_front_and_saves_the_formula(run, pipes, tmp_path):
     assert ff.load(tmp_path / "m.ffwd").best_.columns == ["flow (m3/s)", "温度"]
 
 
+def test_ctrl_c_saves_the_best_formula_beside_the_output(run, pipes, tmp_path, monkeypatch):
+    def interrupt(*_):
+        signal.raise_signal(signal.SIGINT)
+        return []
+
+    monkeypatch.setattr("feedfwd.symbolic.linear.sparse_product", interrupt)
+    (tmp_path / "m.ffwd").write_text("the last good model")
+    status, out, _ = run("formula", pipes, "-t", "site", "-o", tmp_path / "m.ffwd")
+    assert status == 130
+    assert f"Saved the best formula so far as {tmp_path / 'm.interrupted.ffwd'}" in out
+    assert ff.load(tmp_path / "m.interrupted.ffwd").stop_reason_ == "interrupted"
+    assert (tmp_path / "m.ffwd").read_text() == "the last good model"
+
+
 @pytest.mark.parametrize(
     ("notation", "expected"),
     [("latex", r"\text{flow (m3/s)}^{2}"), ("python", "def formula(flow_m3_s, 温度):")],
@@ -37,6 +53,7 @@ def test_other_notations(run, pipes, notation, expected):
     [
         (["--task", "classification"], "a formula predicts numbers"),
         (["--target", "idle"], "a formula has one target"),
+        (["--jobs", "0"], "--jobs must be a number of workers"),
         (["--time-limit", "0"], "time_limit must be a positive number"),
     ],
 )

@@ -1,4 +1,5 @@
 import threading
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -12,6 +13,8 @@ import feedfwd as ff
 from feedfwd.comparison import baselines, schedule
 from feedfwd.comparison.losses import estimate
 from feedfwd.comparison.rows import SplitRows
+from feedfwd.comparison.trial import SharedRows, Trial
+from feedfwd.workers.dispatch import Done
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.uniform(-1, 1, (150, 2))
@@ -145,6 +148,20 @@ def test_a_fit_that_ignores_the_clock_is_left_behind(clock, stuck_at):
     assert found.best_model_note.endswith("there was no time to refit it")
 
 
+def test_a_trial_keeps_the_warning_filters_that_were_set_while_it_ran():
+    class Meddling(ff.ShallowRegressor):
+        def _fit_problem(self, problem):
+            warnings.filterwarnings("ignore", "set meanwhile")
+            return super()._fit_problem(problem)
+
+    rows, before = split_rows(X, NOISE), list(warnings.filters)
+    Trial(Meddling(1, n_init=1, max_iter=1), 0, np.inf).run(
+        SharedRows(rows.sample, rows.splits), lambda: False
+    )
+    assert warnings.filters[0][1].pattern == "set meanwhile"
+    assert warnings.filters[1:] == before
+
+
 def test_a_limit_that_allows_nothing_gives_an_empty_table():
     found = ff.compare(X, NOISE, time_limit=1e-6)
     assert set(found.table["problem"]) == {"ran out of time"}
@@ -168,7 +185,42 @@ def test_groups_and_times_are_held_out_whole():
     assert "latest by day in 4 splits; each fit had 30 to 120 rows" in rows.describe(4)
 
 
-def test_trees_stop_at_their_limit():
+class SimulatedWorkers:
+    """Run nothing. A trial whose estimator is True takes all its time, and any other none."""
+
+    def __init__(self, count, clock):
+        self.count, self.n_free, self.clock, self.ends, self.given = count, count, clock, [], []
+
+    def submit(self, key, task):
+        trial = task.__self__
+        self.given += [trial.seconds] * trial.estimator
+        self.ends.append((self.clock.now + trial.seconds * trial.estimator, key))
+        self.n_free -= 1
+
+    def wait(self, seconds):
+        self.ends.sort()
+        self.clock.now, key = self.ends.pop(0)
+        self.n_free += 1
+        return Done(key, "result")
+
+
+@pytest.mark.parametrize("n_wanted", [1, 3, 5])
+@pytest.mark.parametrize("count", [1, 2, 3, 40])
+def test_any_number_of_workers_fills_the_limit_and_starves_no_family(clock, count, n_wanted):
+    is_hungry = {name: name not in ("linear", "trees") for name in schedule.CLAIMS}
+    workers = SimulatedWorkers(count, clock)
+    plan = schedule.Schedule(workers, 100, None)
+    results = plan.run_splits(is_hungry, 5, n_wanted=n_wanted, reserve=0)
+    assert results.keys() == is_hungry.keys()
+    assert len(results["mlp"]) >= n_wanted
+    assert clock.now == pytest.approx(95)
+    assert sum(workers.given) > 0.8 * 95 * min(count, 6 * n_wanted)
+    assert min(workers.given) > 95 / n_wanted / 100
+
+
+def test_trees_stop_at_their_limit_and_when_told():
+    told = baselines.Trees(classifies=False).fit(X, NOISE, callback=lambda _: True)
+    assert (told.models_[0].n_iter_, told.stop_reason_) == (10, "interrupted")
     trees = baselines.Trees(classifies=False, time_limit=1e-9).fit(X, NOISE)
     assert (trees.models_[0].n_iter_, trees.stop_reason_) == (10, "time_limit")
 

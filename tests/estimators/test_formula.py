@@ -1,6 +1,5 @@
 from types import SimpleNamespace
 
-import joblib
 import numpy as np
 import pandas as pd
 import pytest
@@ -173,12 +172,14 @@ def test_the_time_limit_ends_the_search(monkeypatch):
     assert (model.stop_reason_, model.n_iter_) == ("time_limit", 2)
 
 
-def test_workers_do_not_change_the_result():
-    X = table()
+def test_blas_threads_do_not_change_the_result():
+    X = table(2000)
     y = np.sin(X.a) * X.b + noise(len(X), 0.01)
-    with joblib.parallel_config("threading", n_jobs=2):
-        spread = fit(X, y, max_iter=3)
-    assert_array_equal(spread.predict(X), fit(X, y, max_iter=3).predict(X))
+    predictions = []
+    for count in (1, 2):
+        with threadpool_limits(count, user_api="blas"):
+            predictions.append(fit(X, y, max_iter=3).predict(X))
+    assert_array_equal(*predictions)
 
 
 def test_thread_counts_stay_as_they_are_during_a_fit():

@@ -17,6 +17,7 @@ from feedfwd.symbolic.expression import HALF, ONE, Group, Term, bits, call, colu
 from feedfwd.symbolic.fitting import Program, Sample, evaluate, refit
 from feedfwd.symbolic.module import Expression
 from feedfwd.symbolic.moves import loosen, release
+from feedfwd.symbolic.noise import reweighted
 from feedfwd.symbolic.polish import polish
 from feedfwd.symbolic.snapping import snap
 
@@ -71,9 +72,9 @@ def test_the_finished_tree_has_the_value_of_the_formula(formula):
     assert_allclose(module(torch.tensor(sample.columns.T))[:, 0], expected, rtol=1e-7, atol=1e-9)
 
 
-@pytest.mark.parametrize("function", kernels.FUNCTIONS)
-def test_the_jacobian_is_the_slope_along_each_step(function):
-    inside = call(function, Term(0.2, ((0, 0.7), (2, 2))), Term(0.1, ((1, -1),)), power=2)
+@pytest.mark.parametrize(("function", "power"), [*((f, 2) for f in kernels.FUNCTIONS), ("exp", 1)])
+def test_the_jacobian_is_the_slope_along_each_step(function, power):
+    inside = call(function, Term(0.2, ((0, 0.7), (2, 2))), Term(0.1, ((1, -HALF),)), power=power)
     outside = call("sum", inside.scaled(0.9), y, power=1.3)
     program = Program(total(outside.times(z).scaled(1.5), Term(0.3, ((1, 2.0),))), SAMPLE)
     trace, start, chosen = program.trace(), program.constants.copy(), program.free.nonzero()[0]
@@ -92,6 +93,22 @@ def test_a_fit_finds_a_power_law_far_from_unit_scale():
     fitted = refit(total(Term(1e-9, ((0, 1.0),))), sample, 30)
     assert fitted.is_exact
     assert fitted.formula.terms[0].coefficient == pytest.approx(2e-20, rel=1e-9, abs=0)
+
+
+def test_a_fit_finds_an_exponential_far_from_zero():
+    kelvin = 250 + 80 * COLUMNS[:1]
+    sample = Sample.of(kelvin, 3e7 * np.exp(-6000 / kelvin[0]))
+    start = total(call("exp", column(0, -1).scaled(-2000.0)).scaled(1e3))
+    assert refit(start, sample, 12).is_exact
+
+
+def test_errors_count_as_relative_only_if_a_refit_bears_that_out():
+    columns = np.random.default_rng(0).uniform(0.1, 1, (1, 500))
+    law, noise = columns[0] ** -4.8, np.random.default_rng(1).normal(size=500)
+    nearly = total(Term(0.8, ((0, -5),)))
+    for errors, is_relative in [(1.0, False), (0.02 * law, True)]:
+        weights = reweighted(Sample.of(columns, law + errors * noise), nearly).weights
+        assert (np.ptp(weights) > 0) == is_relative
 
 
 def test_a_formula_outside_its_domain_has_no_loss():

@@ -22,6 +22,9 @@ Flags = NDArray[np.bool_]
 
 FUNCTIONS = ("sum", "exp", "log", "sin", "cos", "tanh", "sinh", "cosh", "asin", "acos", "atan")
 SUM, EXP, LOG, SIN, COS, TANH, SINH, COSH, ASIN, ACOS, ATAN, PRODUCT = range(len(FUNCTIONS) + 1)
+# In `c * exp(p * u)`, the squared cosine between the slopes by c and by p from which p is centred.
+# Below it the valley is wide, and a c that stays as it is can be snapped.
+_NARROW = 0.9
 
 
 @kernel()
@@ -130,6 +133,21 @@ def _dot(a: Floats, b: Floats) -> float:
 
 
 @kernel()
+def _centre(row: Floats, along: Floats, least: float) -> float:
+    """Take its multiple of `along` out of `row`, and return that multiple.
+
+    It is 0 if their squared cosine is below `least`, or so near 1 that only rounding would stay.
+    """
+    overlap = _dot(row, along)
+    centre = overlap / (_dot(along, along) + 1e-300)
+    if not least <= centre * overlap / (_dot(row, row) + 1e-300) < 1 - 1e-12:
+        return 0.0
+    for i in range(len(row)):
+        row[i] -= centre * along[i]
+    return centre
+
+
+@kernel()
 def backward(
     ops: Indices,
     starts: Indices,
@@ -147,9 +165,9 @@ def backward(
     """After `forward`, differentiate the weighted result.
 
     `slopes` gets the derivative by each product and by each function's argument, and `jacobian` a
-    row for each free edge. `owners` names the coefficient that scales an exponent's product.
-    Where that is free, the exponent turns about `centres`, the mean logarithm of its base, as
-    `shift` expects: `c * x**p` is otherwise a narrow curved valley when x is far from 1.
+    row for each free edge. `owners` names the c of each p in `c * x**p` or `c * exp(p * u)`, and
+    for any other edge that edge. Where c is free, p turns about `centres`, the mean of `log(x)`
+    or of u, as `shift` expects: the two otherwise lie in a narrow curved valley.
     """
     n_columns, n = len(values) - len(ops), values.shape[1]
     for i in range(n):
@@ -171,6 +189,8 @@ def backward(
                 for i in range(n):
                     below[i] = slope[i] * constant
                     row[i] = slope[i] * child[i]
+                if owners[edge] != edge and free[edge] and free[owners[edge]]:
+                    centres[edge] = _centre(row, slope, _NARROW)
                 continue
             if slot >= n_columns:
                 for i in range(n):
@@ -184,10 +204,7 @@ def backward(
                     for i in range(n):
                         row[i] = scratch[i] * math.log(child[i])
                 if free[owners[edge]]:
-                    centre = _dot(row, scratch) / (_dot(scratch, scratch) + 1e-300)
-                    centres[edge] = centre
-                    for i in range(n):
-                        row[i] -= centre * scratch[i]
+                    centres[edge] = _centre(row, scratch, 0.0)
 
 
 @kernel()

@@ -1,5 +1,6 @@
 """The two models that a network must beat to be worth its while: a line, and boosted trees."""
 
+import math
 import time
 from abc import ABC, abstractmethod
 from typing import Any, Self
@@ -10,7 +11,7 @@ from sklearn.base import BaseEstimator
 from sklearn.ensemble import HistGradientBoostingClassifier, HistGradientBoostingRegressor
 from sklearn.linear_model import LogisticRegression, RidgeCV
 
-from feedfwd.solvers import Callback, Monitor, StopReason
+from feedfwd.solvers import Callback, Monitor, Progress, StopReason
 from feedfwd.tables.columns import Category
 from feedfwd.tables.encoding import Encoding
 from feedfwd.tables.features import Encoder
@@ -48,7 +49,8 @@ class Baseline(BaseEstimator, ABC):
         inputs = self._inputs(X)
         self.models_ = []
         for position, column in enumerate(columns):
-            share = Monitor(time_limit=monitor.seconds_left / (len(columns) - position))
+            seconds = monitor.seconds_left / (len(columns) - position)
+            share = Monitor(time_limit=seconds, callback=callback)
             self.models_.append(self._fit_one(inputs, column, sample_weight, share))
         return self
 
@@ -86,11 +88,11 @@ class Line(Baseline):
         if not self.classifies:
             return RidgeCV(_RIDGES).fit(inputs, y, weights)
         model = LogisticRegression(max_iter=_LOGISTIC_STEPS, warm_start=True)
-        for _ in range(_LOGISTIC_ROUNDS):
+        for number in range(1, _LOGISTIC_ROUNDS + 1):
             if model.fit(inputs, y, weights).n_iter_.max() < _LOGISTIC_STEPS:
                 break
-            if monitor.stop_reason:
-                self.stop_reason_ = monitor.stop_reason
+            if reason := monitor.report(Progress(number, _LOGISTIC_ROUNDS, math.nan)):
+                self.stop_reason_ = reason
                 break
         return model
 
@@ -123,10 +125,11 @@ class Trees(Baseline):
             model.fit(inputs, y, weights)
             pace = max(time.monotonic() - start, 1e-6) / (model.max_iter - rounds)
             rounds, affordable = model.max_iter, monitor.seconds_left / pace
-            if affordable >= _FIRST_TREE_ROUNDS:
+            reason = monitor.report(Progress(rounds, _TREE_ROUNDS, math.nan))
+            if affordable >= _FIRST_TREE_ROUNDS and not reason:
                 model.max_iter = int(min(_TREE_ROUNDS, rounds + affordable))
         if rounds < _TREE_ROUNDS:
-            self.stop_reason_ = StopReason.TIME_LIMIT
+            self.stop_reason_ = monitor.stop_reason or StopReason.TIME_LIMIT
         return model
 
     def parameter_count(self) -> int:

@@ -12,7 +12,13 @@ from feedfwd.estimators._sample import Sample
 from feedfwd.tables.encoding import Encoding
 from feedfwd.tables.frames import as_table, column_names, find_column
 from feedfwd.tables.splits import splits
-from feedfwd.tables.targets import TargetEncoding, distinct_labels, holds_classes, labels_of
+from feedfwd.tables.targets import (
+    TargetEncoding,
+    check_several_classes,
+    distinct_labels,
+    holds_classes,
+    labels_of,
+)
 
 Task = Literal["classification", "regression"]
 
@@ -129,8 +135,7 @@ def _column(values: Any, role: str, table: Any) -> pd.Series | None:
 
 def _checked_labels(targets: pd.DataFrame) -> pd.Series:
     labels = labels_of(targets, flat=True)
-    if len(distinct_labels(labels)) < 2:
-        raise ValueError(f"column {labels.name!r} must hold at least two classes, got one")
+    check_several_classes(labels.name, distinct_labels(labels))
     return labels
 
 

@@ -17,7 +17,7 @@ from feedfwd.estimators.base import Estimator
 from feedfwd.estimators.loading import FAMILIES, estimator_class
 from feedfwd.solvers import Callback
 from feedfwd.workers.channel import WorkerError
-from feedfwd.workers.pool import Workers
+from feedfwd.workers.dispatch import Workers
 
 # With less time than this for a split, hardly any fit would finish: better to have fewer splits.
 _SECONDS_A_SPLIT = 10

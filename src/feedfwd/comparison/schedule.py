@@ -9,7 +9,10 @@ from typing import Any, NamedTuple
 
 from feedfwd.comparison.trial import Result, Trial
 from feedfwd.solvers import Callback, Progress
-from feedfwd.workers.pool import Done, Workers
+from feedfwd.workers.dispatch import POLL_SECONDS, Done, Workers
+
+Lane = list[tuple[int, str]]
+"""Trials that wait for one worker, each as a split's number and a family's name."""
 
 # Each family's claim on a split's time, in the order of running. Time that one leaves goes to
 # those after it, so the quick ones are first. Last are those that may run late, which must not
@@ -26,7 +29,6 @@ CLAIMS = {
 }
 # Plans end at this share of the limit, so that a late trial still counts.
 _PLANNED_SHARE = 0.95
-_POLL_SECONDS = 0.2
 
 
 class OutOfTime(Exception):
@@ -107,7 +109,7 @@ class Schedule:
         return results
 
     def run(self, name: str, trial: Trial) -> Result:
-        self._submit(name, trial)
+        self._submit(0, name, trial)
         _, done = self._next_done()
         if done.error is not None:
             raise done.error
@@ -116,51 +118,48 @@ class Schedule:
     def _run_stage(
         self, estimators: Mapping[str, Any], splits: range, seconds: float
     ) -> list[dict[str, Result]]:
-        waiting = [(name, split) for split in splits for name in estimators]
+        """Each worker has a lane of trials, which share its `seconds`."""
+        lanes = _deal(
+            [(split, name) for split in splits for name in estimators], self._workers.count
+        )
         results: dict[int | None, dict[str, Result]] = {split: {} for split in splits}
-        deadline = time.monotonic() + seconds
-        unit = self._workers.count * seconds / (sum(_claim(name) for name, _ in waiting) or 1)
+        deadline, unit = time.monotonic() + seconds, seconds / (max(map(_load, lanes)) or 1)
         with contextlib.suppress(OutOfTime):
-            while waiting or self._running:
-                while waiting and self._workers.n_free:
-                    names, (name, split) = [name for name, _ in waiting], waiting.pop(0)
+            while any(lanes) or self._running:
+                for number, lane in enumerate(lanes):
+                    if number in self._running or not any(lanes):
+                        continue
+                    if not lane:  # it has time to spare for another's next trial
+                        lane.append(max(lanes, key=_load).pop(0))
+                    names, (split, name) = [name for _, name in lane], lane.pop(0)
                     # If an earlier family ran late, the refit and the later splits pay first.
-                    claimed = min(_claim(name) * unit, seconds)
-                    fair = min(claimed, self._allowance(names, self.seconds_left()))
+                    fair = min(_claim(name) * unit, self._allowance(names, self.seconds_left()))
                     allowed = max(self._allowance(names, deadline - time.monotonic()), fair)
-                    self._submit(name, Trial(estimators[name], split, allowed))
+                    self._submit(number, name, Trial(estimators[name], split, allowed))
                 (name, trial, _), done = self._next_done()
                 if done.error is None:
                     results[trial.split][name] = done.value
                 else:  # the others' scores are still worth having
                     self.failures[name] = done.error
-                    waiting = [entry for entry in waiting if entry[0] != name]
+                    lanes = [[entry for entry in lane if entry[1] != name] for lane in lanes]
         return list(results.values())
 
     def _allowance(self, names: Sequence[str], seconds: float) -> float:
-        """The first trial's part of the next `seconds`: all that no other claims and needs."""
+        """The first family's part of `seconds`: all that the others neither claim nor need."""
         if seconds == math.inf:
             return seconds
-        supply = self._workers.count * seconds
-        for name, trial, start in self._running.values():
-            expected = start + min(trial.seconds, self._need(name)) - time.monotonic()
-            supply -= min(max(expected, 0), seconds)
-        unit = max(supply, 0) / sum(map(_claim, names))
-        needs = [min(_claim(name) * unit, self._need(name)) for name in names[1:]]
-        return min(supply - sum(needs), seconds)
+        unit = max(seconds, 0) / sum(map(_claim, names))
+        needs = [min(_claim(n) * unit, 1.5 * self._took.get(n, math.inf)) for n in names[1:]]
+        return seconds - sum(needs)
 
-    def _need(self, name: str) -> float:
-        return 1.5 * self._took.get(name, math.inf)
-
-    def _submit(self, name: str, trial: Trial) -> None:
+    def _submit(self, lane: int, name: str, trial: Trial) -> None:
         self._check()
         trial = replace(trial, seconds=max(trial.seconds - self.lateness(name), trial.seconds / 2))
-        key = self._n_run + len(self._running)
-        self._running[key] = _Running(name, trial, time.monotonic())
-        self._workers.submit(key, trial.run)
+        self._running[lane] = _Running(name, trial, time.monotonic())
+        self._workers.submit(lane, trial.run)
 
     def _next_done(self) -> tuple[_Running, Done]:
-        while not (done := self._workers.wait(min(_POLL_SECONDS, self.seconds_left(1.0)))):
+        while not (done := self._workers.wait(min(POLL_SECONDS, self.seconds_left(1.0)))):
             self._check()
         name, trial, start = ended = self._running.pop(done.key)
         self._n_run += 1
@@ -178,3 +177,20 @@ class Schedule:
 
 def _claim(name: str) -> float:
     return CLAIMS.get(name, 1.0)
+
+
+def _load(lane: Lane) -> float:
+    return sum(_claim(name) for _, name in lane)
+
+
+def _deal(trials: Lane, count: int) -> list[Lane]:
+    """Lanes with about equal claims, each in the order given.
+
+    Examples:
+        >>> _deal([(0, "linear"), (0, "trees"), (0, "mlp")], 2)
+        [[(0, 'mlp')], [(0, 'linear'), (0, 'trees')]]
+    """
+    lanes: list[Lane] = [[] for _ in range(count)]
+    for trial in sorted(trials, key=lambda trial: -_claim(trial[1])):
+        min(lanes, key=_load).append(trial)
+    return [sorted(lane, key=trials.index) for lane in lanes]

@@ -1,10 +1,9 @@
 """One fit of one family on one split: a task for a worker."""
 
-import threading
 import time
 import warnings
-from collections.abc import Callable
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -75,7 +74,7 @@ class Trial:
         model.set_params(time_limit=max(seconds, 1e-3) if np.isfinite(seconds) else None)
         everything = np.arange(len(rows.sample.targets)), None
         train, test = everything if self.split is None else rows.splits[self.split]
-        with _QUIET:
+        with _ignoring_expected_warnings():
             start = time.perf_counter()
             model.fit(*rows.take(train), callback=lambda _: is_abandoned())
             result = Result(
@@ -96,31 +95,22 @@ class Trial:
         )
 
 
-class _Quiet:
-    """Ignores the expected warnings while any trial of this process runs.
+@contextmanager
+def _ignoring_expected_warnings() -> Iterator[None]:
+    """Takes back only its own filters.
 
-    Filters belong to the process, so trials in threads would each restore the others' changes.
+    `catch_warnings` would also undo what other threads set meanwhile: other trials, or the user's
+    program once `compare` has left this one behind.
     """
-
-    def __init__(self) -> None:
-        self._lock, self._n_inside, self._exits = threading.Lock(), 0, ExitStack()
-
-    def __enter__(self) -> None:
-        with self._lock:
-            if self._n_inside == 0:
-                self._exits.enter_context(warnings.catch_warnings())
-            self._n_inside += 1
-            for category in _EXPECTED_WARNINGS:
-                warnings.simplefilter("ignore", category)
-
-    def __exit__(self, *_: object) -> None:
-        with self._lock:
-            self._n_inside -= 1
-            if self._n_inside == 0:
-                self._exits.close()
-
-
-_QUIET = _Quiet()
+    filters: Any = warnings.filters
+    own = [("ignore", None, category, None, 0) for category in _EXPECTED_WARNINGS]
+    filters[:0] = own
+    try:
+        yield
+    finally:
+        for entry in own:
+            with suppress(ValueError):
+                filters.remove(entry)
 
 
 def _judge(model: Any, X: Any, y: Any) -> tuple[np.ndarray, np.ndarray | None]:

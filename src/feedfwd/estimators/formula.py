@@ -8,7 +8,6 @@ from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any, Self
 
 import numpy as np
-import pandas as pd
 import torch
 from msgspec.structs import replace
 from sklearn.exceptions import DataConversionWarning
@@ -26,7 +25,8 @@ from feedfwd.symbolic.tree import columns
 from feedfwd.tables.columns import Number
 from feedfwd.tables.encoding import Encoding
 from feedfwd.tables.features import Indicator
-from feedfwd.workers.pool import Workers
+from feedfwd.tables.frames import row_label
+from feedfwd.workers.dispatch import Workers
 
 if TYPE_CHECKING:
     import sympy
@@ -60,6 +60,7 @@ class FormulaRegressor(Regressor):
         network_error_: A KAN's error on the validation rows, or NaN if none was trained.
 
     Examples:
+        >>> import pandas as pd
         >>> rng = np.random.default_rng(0)
         >>> X = pd.DataFrame(rng.uniform(1, 5, (200, 3)), columns=["length", "g", "mass"])
         >>> period = 2 * np.pi * np.sqrt(X["length"] / X["g"])
@@ -254,10 +255,9 @@ class FormulaRegressor(Regressor):
         if gaps.any():
             row, position = gaps.nonzero()[0].tolist()
             source = self.encoding_.features[positions[position]].source
-            label = X.index[row] if isinstance(X, pd.DataFrame) else row
             raise ValueError(
                 f"the formula needs a value in column {self.encoding_.names[source]!r}, "
-                f"but row {label} has a gap"
+                f"but row {row_label(X, row)} has a gap"
             ) from None
 
     def __sklearn_tags__(self) -> Tags:

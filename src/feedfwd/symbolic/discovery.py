@@ -12,32 +12,25 @@ import torch
 from feedfwd.recipes.problem import Problem
 from feedfwd.solvers import Monitor, Solution, StopReason
 from feedfwd.symbolic.edges import Edge, read_kan
-from feedfwd.symbolic.fitting import (
-    DEAD_END,
-    Candidate,
-    constant,
-    evaluate,
-    fit_all,
-    refit,
-    reweighted,
-)
+from feedfwd.symbolic.fitting import DEAD_END, Candidate, constant, evaluate, fit_all, refit
 from feedfwd.symbolic.growth import abridge
 from feedfwd.symbolic.module import Expression
 from feedfwd.symbolic.network import Network, fit_network
+from feedfwd.symbolic.noise import reweighted
 from feedfwd.symbolic.polish import polish
 from feedfwd.symbolic.pool import SHORT_BITS, Pool
 from feedfwd.symbolic.relay import Relay
 from feedfwd.symbolic.rows import Split
 from feedfwd.symbolic.search import Search
 from feedfwd.symbolic.tree import Tree, size
-from feedfwd.workers.pool import Workers
+from feedfwd.workers.dispatch import Workers
 
 Entry = tuple[Tree, float]
 
 _FRONT_SIZE = 12
 # Steps for the network. With fewer, it would be no yardstick.
 _FEWEST_STEPS, _MOST_STEPS = 30, 400
-# Finishing takes up to a quarter of a second. The share allows for a task that ends late.
+# Finishing takes up to a quarter of a second. The share allows for a proposer that ends late.
 _RESERVE_SECONDS, _RESERVE_SHARE = 0.25, 0.01
 # A formula fits if its error is at most this multiple of a network's, and of a constant's.
 _NETWORK_MARGIN, _CONSTANT_MARGIN = 1.15, 0.95

@@ -16,6 +16,7 @@ from feedfwd.symbolic.expression import ONE, Group, count_fitted, total
 from feedfwd.symbolic.fitting import DEAD_END, Candidate, Sample, constant, refit
 from feedfwd.symbolic.growth import Ground
 from feedfwd.symbolic.moves import pick
+from feedfwd.symbolic.noise import leaves_noise
 from feedfwd.symbolic.pool import MAX_BITS, Pool
 
 Proposer = Callable[[np.random.Generator], list[Candidate]]
@@ -89,7 +90,7 @@ class Epoch:
         found.add([constant(data), *(refit(leader, data, 6) for leader in leaders)])
         if not (is_cut_short := monitor.stop_reason is not None):
             found.add(growth.snap_all([found.best(len(data)).formula], data))
-            is_quiet = growth.leaves_noise(found.best(len(data)).formula, ground, rng)
+            is_quiet = leaves_noise(found.best(len(data)).formula, sample, ground.library, rng)
         formulas = [member.formula for member in found.leaders(len(data), 6)]
         return Outcome(formulas, history, visits - self.visits, is_cut_short, is_quiet)
 

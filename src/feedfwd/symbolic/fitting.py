@@ -16,7 +16,7 @@ from feedfwd.symbolic.expression import Base, Group, Number, Term, bits, is_fitt
 # Squared error over the target's variance, below which only rounding is left.
 ROUNDING = 1e-26
 
-# What a formula that has no real value, or no finite derivative, raises on its way through a task.
+# What a formula that has no real value, or no finite derivative, raises on its way through a move.
 DEAD_END = (ArithmeticError, ValueError, np.linalg.LinAlgError)
 
 _OPS = {name: op for op, name in enumerate(kernels.FUNCTIONS)}
@@ -115,6 +115,7 @@ class Program:
         numbers: Each edge's constant as the formula has it, exact or fitted.
         constants: Their present values.
         parts: The term that an edge's coefficient scales, or the base that its exponent raises.
+        owners: For an exponent, or a coefficient inside `exp`, the edge that scales its product.
         groups: Each group with its slot and its terms' edges.
     """
 
@@ -153,6 +154,10 @@ class Program:
             return n_columns + len(ops) - 1
 
         self._slots = add_group(formula) + 1
+        rates = {slot: edges for group, slot, edges in self.groups if group.function == "exp"}
+        for edge, child in enumerate(children if rates else ()):
+            if child in rates and self.numbers[edge] == 1:
+                owners[rates[child].start : rates[child].stop] = [owners[edge]] * len(rates[child])
         self.children, self.owners = np.array(children, np.int64), np.array(owners, np.int64)
         self._graph = np.array(ops, np.int64), np.array(starts, np.int64), self.children
         self.constants = np.array(self.numbers, np.float64)
@@ -231,17 +236,3 @@ def fit_all(formulas: Iterable[Group], sample: Sample, steps: int) -> list[Candi
 def constant(sample: Sample) -> Candidate:
     mean = float(np.average(sample.target, weights=sample.weights**2))
     return refit(total(Term(mean)), sample, 0)
-
-
-def reweighted(sample: Sample, formula: Group) -> Sample:
-    """`sample` under the likeliest model of the formula's errors, from constant to relative."""
-    predicted = evaluate(formula, sample)
-    residual, sizes = (sample.target - predicted) * sample.weights, np.abs(predicted)
-    # Constant errors are what users expect, and give the least RMSE, so others must win clearly.
-    best, weights = np.log(rms(residual)) - 0.25 - 3 / len(sample), np.ones(len(sample))
-    for floor in np.quantile(sizes, [0.02, 0.2, 0.5, 0.8, 0.95]):
-        trial = 1 / np.hypot(sizes, floor)
-        cost = np.log(rms(residual * trial)) - np.log(trial).mean()
-        if cost < best:
-            best, weights = cost, trial
-    return sample.weighted(sample.weights * weights)

@@ -1,4 +1,4 @@
-"""The local search: one task takes a formula and returns better or shorter neighbours.
+"""The local search: each proposer takes a formula and returns better or shorter neighbours.
 
 Candidates pass through ever costlier sieves. Thousands are scored by `screen` without a fit, a few
 dozen get a brief fit, a handful a fit with every exponent free, and the best are snapped.
@@ -12,7 +12,6 @@ from functools import cached_property
 
 import numpy as np
 
-from feedfwd._kernels.expressions import Floats
 from feedfwd.symbolic import moves
 from feedfwd.symbolic.algebra import simplify
 from feedfwd.symbolic.expression import Group, Term, call, columns_of, count_fitted, groups
@@ -30,7 +29,7 @@ SCEPTICAL_ROWS = 24
 
 @dataclass(frozen=True)
 class Ground:
-    """What the tasks of one epoch share: rows, the columns in play, and a library on both."""
+    """What the proposers of one epoch share: rows, the columns in play, and a library on both."""
 
     sample: Sample
     columns: Sequence[int]
@@ -58,7 +57,7 @@ def grow(parent: Group, ground: Ground, rng: np.random.Generator) -> list[Candid
         base = refit(moves.loosen(parent, sample, ground.columns), sample, 8).formula
     trials += fit_all(_insertions(base, ground, rng), sample, 8)
     trials += fit_all(_reshapings(base, sample, rng, 2), sample, 8)
-    return finish(trials, ground.sample, ground.columns)
+    return refine(trials, ground)
 
 
 def rewrite(parent: Group, sample: Sample, rng: np.random.Generator) -> list[Candidate]:
@@ -74,7 +73,7 @@ def rewrite(parent: Group, sample: Sample, rng: np.random.Generator) -> list[Can
 def condense(parent: Group, ground: Ground, rng: np.random.Generator) -> list[Candidate]:
     """Replace parts of a long, accurate formula by the one function that they approximate."""
     trials = fit_all(_reshapings(parent, ground.sample, rng, 8), ground.sample, 12)
-    return finish(trials, ground.sample, ground.columns)
+    return refine(trials, ground)
 
 
 def abridge(formula: Group, sample: Sample) -> list[Candidate]:
@@ -91,12 +90,12 @@ def abridge(formula: Group, sample: Sample) -> list[Candidate]:
     return found
 
 
-def finish(trials: list[Candidate], sample: Sample, columns: Sequence[int]) -> list[Candidate]:
+def refine(trials: list[Candidate], ground: Ground) -> list[Candidate]:
     """Free the exponents of the most promising formulas, and snap the best of those."""
-    trials = _leaders(trials, 6)
+    sample, trials = ground.sample, _leaders(trials, 6)
     loosened = []
     for trial in trials:
-        loose = refit(moves.loosen(trial.formula, sample, columns), sample, 30)
+        loose = refit(moves.loosen(trial.formula, sample, ground.columns), sample, 30)
         loosened.append(loose._replace(bits=trial.bits))
     chosen = trials[:1] + _leaders(loosened, 2)
     return snap_all([refit(c.formula, sample, 30, 1e-4).formula for c in chosen], sample)
@@ -185,25 +184,3 @@ def _insertions(formula: Group, ground: Ground, rng: np.random.Generator) -> Ite
     for _, site, library, i, coefficient in offers[:6]:
         values = library.values[i] / library.scales[i]
         yield from moves.insert(site, library.terms[i], values, float(coefficient), rng)
-
-
-def leaves_noise(formula: Group, ground: Ground, rng: np.random.Generator) -> bool:
-    """Whether no library term explains much more of the errors than with their signs shuffled."""
-    program = Program(moves.release(formula), ground.sample)
-    if (
-        not math.isfinite(program.fit(5))
-        or not np.isfinite((trace := program.trace()).jacobian).all()
-    ):
-        return False
-    basis, rows = orthonormal(trace.jacobian), len(ground.sample)
-    levers = [site.slope * site.values for site in find_sites(program, trace)[-3:]]
-
-    def evidence(residual: Floats) -> float:
-        left = min(screen(ground.library, lever, basis, residual)[0].min() for lever in levers)
-        return -rows * math.log(left)
-
-    by_luck = max(
-        evidence(trace.residual * rng.choice([-1, 1], rows)),
-        2 * math.log(len(ground.library.terms)),
-    )
-    return evidence(trace.residual) < by_luck + 10

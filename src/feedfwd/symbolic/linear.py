@@ -26,7 +26,7 @@ from feedfwd.symbolic.expression import (
     total,
 )
 from feedfwd.symbolic.fitting import Candidate, Sample, fit_all, rms
-from feedfwd.symbolic.growth import Ground, finish, snap_all
+from feedfwd.symbolic.growth import Ground, refine, snap_all
 from feedfwd.symbolic.library import term_values
 from feedfwd.symbolic.matrices import least_squares, matmul
 from feedfwd.symbolic.moves import pick, release
@@ -144,7 +144,7 @@ def sparse_sum(
         return release(simplify(problem.formula(top), sample.unsigned))
 
     fits = _sparse_fits(values, problem.target * problem.weights, 8)
-    return finish(fit_all(map(formula, fits), sample, 6), sample, ground.columns)
+    return refine(fit_all(map(formula, fits), sample, 6), ground)
 
 
 def _common_factor(hint: Group, transform: Transform, rng: np.random.Generator) -> Term:
@@ -195,7 +195,7 @@ def sparse_product(ground: Ground, rng: np.random.Generator) -> list[Candidate]:
         return release(simplify(total(law.complete(product, known)), sample.unsigned))
 
     fits = _sparse_fits(law.unexplained(logs), law.unexplained(law.logs), 4, patience=16)
-    return finish(fit_all(map(formula, fits), sample, 6), sample, ground.columns)
+    return refine(fit_all(map(formula, fits), sample, 6), ground)
 
 
 def _sparse_fits(

@@ -15,7 +15,7 @@ from feedfwd.symbolic.expression import (
     Term,
     is_fitted,
 )
-from feedfwd.symbolic.fitting import Program, Sample
+from feedfwd.symbolic.fitting import ROUNDING, Program, Sample
 from feedfwd.symbolic.matrices import covariance
 from feedfwd.symbolic.style import customary
 from feedfwd.symbolic.tree import Tree
@@ -116,6 +116,13 @@ def _pin(program: Program, edge: int, number: Number, loss: float) -> float:
 def _round(program: Program, loss: float) -> None:
     """Drop the digits that do not affect the error, so that the printed formula is the model."""
     allowed = loss * (1 + 0.02 / len(program.sample))
+    # An exact fit's constants err together in their last digits, so those go only all at once.
+    fitted = program.constants
+    program.constants = np.where(program.free, [float(f"{c:.11g}") for c in fitted], fitted)
+    if (rounded := program.fit(0)) <= allowed + ROUNDING:
+        allowed = max(allowed, rounded)
+    else:
+        program.constants = fitted
     trace = program.trace()
     for edge, slope in zip(program.free.nonzero()[0], trace.jacobian, strict=True):
         value = float(program.constants[edge])

@@ -8,9 +8,8 @@ from functools import partial
 from feedfwd.solvers import Monitor, Progress, StopReason
 from feedfwd.symbolic.epoch import Epoch, Outcome
 from feedfwd.symbolic.fitting import Sample, constant
-from feedfwd.workers.pool import Workers
+from feedfwd.workers.dispatch import POLL_SECONDS, Workers
 
-_POLL_SECONDS = 0.2
 # A worker stops this long before the limit, so that its outcome arrives in time.
 _RETURN_SECONDS = 0.3
 _WARM_UP = -1
@@ -50,7 +49,7 @@ class Relay:
         while number not in self._outcomes or self._outcomes[number].is_cut_short:
             if monitor.stop_reason:
                 return None
-            if not self._tend(min(_POLL_SECONDS, monitor.seconds_left)):
+            if not self._tend(min(POLL_SECONDS, monitor.seconds_left)):
                 self.report()
         self._n_given += 1
         outcome = self._outcomes.pop(number)

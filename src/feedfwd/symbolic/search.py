@@ -14,7 +14,8 @@ import numpy as np
 from feedfwd.solvers import Monitor, Progress, Solution, StopReason
 from feedfwd.symbolic.epoch import Epoch, Outcome
 from feedfwd.symbolic.expression import columns_of
-from feedfwd.symbolic.fitting import Candidate, Sample, constant, refit, reweighted
+from feedfwd.symbolic.fitting import Candidate, Sample, constant, refit
+from feedfwd.symbolic.noise import reweighted
 from feedfwd.symbolic.pool import SHORT_BITS, Pool
 from feedfwd.symbolic.relay import Relay
 

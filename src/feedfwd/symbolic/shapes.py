@@ -28,6 +28,7 @@ from feedfwd.symbolic.library import Library, term_values
 from feedfwd.symbolic.matrices import least_squares, matmul, orthonormal
 from feedfwd.symbolic.moves import pick, quantities, release
 from feedfwd.symbolic.sites import Site, screen
+from feedfwd.symbolic.tree import FUNCTIONS
 
 # Sizes of k * u at the median of u. A blend of two neighbours stands for any size between.
 _GRID = 0.02 * 1.5 ** np.arange(17)
@@ -40,10 +41,9 @@ def shapes(u: Term) -> list[Term]:
     rising, falling = call("exp", u), call("exp", minus)
     bell, ripple = call("exp", square.scaled(-1)), call("cos", u).scaled(0.5)
     offsets = [u, square, rising, falling, bell, ripple]
-    functions = ("exp", "log", "sin", "cos", "tanh", "sinh", "cosh", "asin", "acos", "atan")
     return [
         *(call("sum", ONE, v.scaled(sign)) for v in offsets for sign in (1.0, -1.0)),
-        *(call(function, u) for function in functions),
+        *(call(function, u) for function in FUNCTIONS),
         call("log", ONE, u),
         call("sin", u).times(call("cos", u, power=-1)),
         call("sum", ONE, u).times(call("sum", ONE, minus, power=-1)),

@@ -24,7 +24,7 @@ from feedfwd.symbolic.expression import (
     factor_bits,
     term_bits,
 )
-from feedfwd.symbolic.fitting import Candidate, Program, Sample, refit
+from feedfwd.symbolic.fitting import Candidate, Program, Sample, Trace, refit
 from feedfwd.symbolic.matrices import RIDGE, covariance
 
 
@@ -67,7 +67,7 @@ def snap(formula: Group, sample: Sample, rows: float) -> Candidate:
     refits = 0
     while refits < _MAX_REFITS and math.isfinite(loss) and program.free.any():
         trace = program.trace()
-        chain = _plan(program, trace.jacobian, loss, rows, refused)
+        chain = _plan(program, trace, loss, rows, refused)
         if not chain:
             break
         constants, free = program.constants, program.free
@@ -116,9 +116,9 @@ def _prunes(program: Program, pin: _Pin) -> bool:
 
 
 def _plan(
-    program: Program, jacobian: Floats, loss: float, rows: float, refused: set[int]
+    program: Program, trace: Trace, loss: float, rows: float, refused: set[int]
 ) -> list[_Pin]:
-    edges = program.free.nonzero()[0]
+    edges, jacobian = program.free.nonzero()[0], trace.jacobian
     parts = [program.parts[edge] for edge in edges]
     kind = np.array([isinstance(part, Term) for part in parts], dtype=np.intp)
     choices, savings = _VALUES[kind], _SAVINGS[kind]
@@ -127,9 +127,9 @@ def _plan(
         for part in parts
     ]
     start, step = program.constants[edges], np.zeros(len(edges))
-    owners = program.owners[edges]
+    owners = program.owners[edges[(kind == 0) | (trace.centres[edges] != 0)]]
     # A coefficient means little until its term's exponents are settled: until then it may only go.
-    savings[np.isin(edges, owners[kind == 0]), 1:] = -np.inf
+    savings[np.isin(edges, owners), 1:] = -np.inf
     savings[[edge in refused for edge in edges.tolist()]] = -np.inf
 
     spread, stiffness = covariance(jacobian), np.einsum("ij,ij->i", jacobian, jacobian)

@@ -44,9 +44,12 @@ def cluster_channel(
     """A Dask future, which a task receives as a `Channel`. `fail` is told of any loss."""
     # Set while open, because the scheduler forgets an event that is clear.
     is_open, closing = Event(client=client), threading.Event()
-    workers = set(client.nthreads())
-    [channel] = client.scatter([_Scattered(shared, is_open.name)], broadcast=True, hash=False)
-    is_open.set()
+    try:
+        workers = set(client.nthreads())
+        [channel] = client.scatter([_Scattered(shared, is_open.name)], broadcast=True, hash=False)
+        is_open.set()
+    except Exception as error:
+        raise WorkerError(f"could not send the table to the Dask workers: {error!r}") from error
 
     def watch() -> None:
         try:

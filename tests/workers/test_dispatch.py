@@ -1,4 +1,4 @@
-"""The pool alone. Its tasks import no torch, so new workers are cheap."""
+"""`Workers` alone. These tasks import no torch, so new workers are cheap."""
 
 import os
 import signal
@@ -8,7 +8,7 @@ import joblib
 import pytest
 
 from feedfwd.workers.channel import WorkerError
-from feedfwd.workers.pool import Workers
+from feedfwd.workers.dispatch import Workers
 
 PATIENCE = 60
 

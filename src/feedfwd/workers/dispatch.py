@@ -19,8 +19,11 @@ from joblib.parallel import BatchedCalls, LokyBackend, SequentialBackend, get_ac
 
 from feedfwd.workers.channel import Channel, WorkerError, direct_channel, file_channel
 
-Task = Callable[[Any, Callable[[], bool]], Any]
+Work = Callable[[Any, Callable[[], bool]], Any]
 """Takes what all tasks share, and a function that tells whether the caller has stopped waiting."""
+
+# How long to wait for a task before asking a callback, which is how Ctrl-C is heard.
+POLL_SECONDS = 0.2
 
 
 class Done(NamedTuple):
@@ -84,7 +87,7 @@ class Workers:
         """Send `shared` to each worker, once for all tasks."""
         self._channel = self._exits.enter_context(self._open(shared))
 
-    def submit(self, key: int, task: Task) -> None:
+    def submit(self, key: int, task: Work) -> None:
         self._n_busy += 1
         if not self.is_spread:
             future = self._thread.submit(_run, key, task, self._channel)
@@ -153,7 +156,7 @@ class Workers:
         self._inbox.put(error if isinstance(error, KeyboardInterrupt) else failure)
 
 
-def _run(key: int, task: Task, channel: Channel) -> Done:
+def _run(key: int, task: Work, channel: Channel) -> Done:
     shared = channel.shared()
     try:
         return Done(key, task(shared, channel.is_closed))
@@ -161,7 +164,7 @@ def _run(key: int, task: Task, channel: Channel) -> Done:
         return Done(key, error=error)
 
 
-def _run_alone(key: int, task: Task, channel: Channel) -> Done:
+def _run_alone(key: int, task: Work, channel: Channel) -> Done:
     """A task that spread its own work would wait for workers that are busy with its like."""
     with parallel_config(backend="sequential"):
         return _run(key, task, channel)
