@@ -1,6 +1,7 @@
 """A warm fit of each family, with default options, on different tables of 150 rows."""
 
 import argparse
+import warnings
 
 import numpy as np
 import pandas as pd
@@ -36,6 +37,7 @@ def main():
     parser.add_argument("--family", nargs="+", choices=FAMILIES, default=FAMILIES)
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
+    warnings.simplefilter("ignore")  # that no short formula fits
     for family in options.family:
         seconds = {}
         for name, X, y in tables(np.random.default_rng(options.seed)):

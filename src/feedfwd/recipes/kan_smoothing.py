@@ -60,14 +60,15 @@ class Smoothing:
         )
         self._count, self._has_classes = rows.targets.numel(), rows.has_classes
         self._matrix = self._modes.new_zeros(size, size)
-        self._held_stiffness: Tensor | None = None
-        self._freedom = 0.0
+        self._held_stiffness = self._stiffness  # less, where a precision has reached its cap
+        self._freedom, self._is_first = 0.0, True
 
     def __call__(self, curvature: Tensor, loss: float) -> Tensor:
         amplitudes = torch.cat(self._weights).take(self._places) @ self._modes.T
         squares = amplitudes.square_()
-        if self._held_stiffness is None:  # as if the data determined one coefficient of each edge
+        if self._is_first:  # as if the data determined one coefficient of each edge
             self._set(self._noise(loss), self._stiffness * squares)
+            self._is_first = False
         posterior = curvature + self._matrix
         posterior.diagonal().add_(1e-14 * float(curvature.trace()) / len(curvature))
         factor, failed = torch.linalg.cholesky_ex(posterior)

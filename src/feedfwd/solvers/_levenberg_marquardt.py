@@ -100,8 +100,9 @@ class RowLoss:
         size = max(CHUNK_ENTRIES // n_parameters, 1)
         self._chunks = [shares[start : start + size] for start in range(0, len(rows), size)]
         self._module = module
-        is_written_out = inputs.ndim == 2 and is_spline_kan(module)
-        self._splines = SplineJacobian(module) if is_written_out else None
+        self._splines = (
+            SplineJacobian(module) if is_spline_kan(module) and inputs.ndim == 2 else None
+        )
 
     @cached_property
     def _jacobian(self) -> Jacobian | SplineJacobian:

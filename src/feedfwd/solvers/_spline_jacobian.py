@@ -6,7 +6,7 @@ the first layer's once for all steps. Rows run along the last axis throughout.
 """
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import NamedTuple, TypeGuard
 
 import torch
 from torch import Tensor, nn
@@ -15,7 +15,7 @@ from feedfwd.functional.bases import locate_splines, polynomial, spline_pieces
 from feedfwd.nn import KAN, KANLayer
 
 
-def is_spline_kan(module: nn.Module) -> bool:
+def is_spline_kan(module: nn.Module) -> TypeGuard[KAN]:
     """Whether `module` is a KAN of splines whose forward pass nothing has altered."""
     return (
         type(module) is KAN
