@@ -31,6 +31,6 @@ def small_memory(monkeypatch):
 
     monkeypatch.setattr(_scan, "LARGE", 50_000)
     monkeypatch.setattr(_scan, "PIECE", 100_000)
-    monkeypatch.setattr(parts, "_BLOCK_BYTES", 500)
+    monkeypatch.setattr(parts, "_MOST_BLOCKS", 64)
     monkeypatch.setattr(_text, "BLOCK_BYTES_PER_COLUMN", 2**11)
     monkeypatch.setattr(_parquet, "_BATCH_CELLS", 2**12)

@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import partial
-from itertools import chain
+from itertools import chain, count
 from typing import Any, ClassVar, Self
 
 import numpy as np
@@ -41,6 +41,8 @@ from feedfwd.tables.targets import (
 # Rows go through a model in chunks of at most this many rows and encoded cells.
 _CHUNK_ROWS = 4096
 _CHUNK_CELLS = 2**19
+_READ_ROWS = 2**14
+_READ_CELLS = 2**22
 _HISTORY_POINTS = 100
 _SAVED_BY_ALL = (
     "module_",
@@ -239,18 +241,18 @@ class Estimator(NotebookDisplay, BaseEstimator, ABC):
         table = self.encoding_.select(as_table(X), owner=type(self).__name__)
         size = min(_CHUNK_ROWS, _CHUNK_CELLS // max(len(self.encoding_.features), 1) + 1)
 
-        def on_chunk(part: Table, first_row: int) -> Tensor:
-            rows = self.encoding_.read(part, first_row)
-            return function(self._encoder.forward(torch.from_numpy(rows)))
-
+        # Each column has a fixed cost whenever it is read, so several chunks are read at once.
+        stride = size * max(min(_READ_ROWS, _READ_CELLS // table.shape[1]) // size, 1)
         with torch.inference_mode(not for_training), _in_full_precision():
             if len(table) <= size:
-                return on_chunk(table, 0)
-            for start in range(0, len(table), size):
-                chunk = on_chunk(take_rows(table, slice(start, start + size)), start)
-                if start == 0:
-                    result = chunk.new_empty(len(table), *chunk.shape[1:])
-                result[start : start + size] = chunk
+                return function(self._encoder.forward(torch.from_numpy(self.encoding_.read(table))))
+            for first in range(0, len(table), stride):
+                rows = self.encoding_.read(take_rows(table, slice(first, first + stride)), first)
+                for start, part in zip(count(first, size), torch.from_numpy(rows).split(size)):
+                    chunk = function(self._encoder.forward(part))
+                    if start == 0:
+                        result = chunk.new_empty(len(table), *chunk.shape[1:])
+                    result[start : start + len(chunk)] = chunk
         return result
 
     def _outputs(self, X: Any) -> np.ndarray:

@@ -119,8 +119,9 @@ class Encoding(Record, frozen=True, kw_only=True, dict=True):
 
     def read(self, table: Table, first_row: int = 0) -> np.ndarray:
         """The numeric rows of a table that `select` gave. Errors count from `first_row`."""
-        if self.all_numbers and isinstance(table, np.ndarray):
-            rows = table.astype(np.float64, order="C")
+        if self.all_numbers and _holds_plain_numbers(table):
+            plain = table if isinstance(table, np.ndarray) else table.to_numpy(np.float64)
+            rows = plain.astype(np.float64, order="C")
             if not np.count_nonzero(np.isinf(rows)):  # else the general route names the cell
                 return rows
         if isinstance(table, np.ndarray):
@@ -159,6 +160,11 @@ class Encoding(Record, frozen=True, kw_only=True, dict=True):
 def _affordable_levels(n_rows: int, frame: pd.DataFrame) -> int:
     n_text = sum(dtype.kind in "OSU" for dtype in frame.dtypes)
     return min(max(_ONE_HOT_CELLS // (n_rows * max(n_text, 1)), MIN_LEVELS), MAX_LEVELS)
+
+
+def _holds_plain_numbers(table: Table) -> bool:
+    dtypes = () if isinstance(table, np.ndarray) else set(table.dtypes)
+    return all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
 
 
 def _only_gaps(column: Column) -> bool:

@@ -20,8 +20,8 @@ import pyarrow as pa
 Item = TypeVar("Item")
 Other = TypeVar("Other")
 
-_BLOCK_BYTES = 2**17
-_FEWEST_BLOCK_ROWS = 16  # each column of each block has a fixed cost
+# More blocks mix a part better, but each column of each block costs 1 microsecond and 0.5 kB.
+_FEWEST_BLOCKS, _MOST_BLOCKS, _BLOCK_COLUMNS = 32, 512, 40_000
 _WITH_GAPS = {"i": "float64", "b": "object"}
 _GOLDEN = (5**0.5 - 1) / 2  # its multiples stagger the runs' blocks more evenly than chance would
 
@@ -73,8 +73,8 @@ def shuffled_on_disk(
         if len(rows):
             order = random.permutation(len(rows))
             run = table.append_column("", pa.array(rows)).take(order)
-            block_rows = max(len(run) * _BLOCK_BYTES // run.nbytes, _FEWEST_BLOCK_ROWS)
-            n_blocks = spool.write(run, min(block_rows, part_rows // 8 + 1))
+            blocks_a_part = np.clip(_BLOCK_COLUMNS // run.num_columns, _FEWEST_BLOCKS, _MOST_BLOCKS)
+            n_blocks = spool.write(run, -(-part_rows // blocks_a_part))
             places.append((np.arange(n_blocks) + len(places) * _GOLDEN % 1) / n_blocks)
             n_rows += len(rows)
     if not places:
