@@ -150,3 +150,17 @@ def test_a_small_fit_does_not_load_numba():
         "model.predict(X); sys.exit('numba' in sys.modules)"
     )
     assert subprocess.run([sys.executable, "-c", script], check=False).returncode == 0
+
+
+def test_a_given_shape_is_fitted_closely_even_where_so_few_rows_would_not_afford_it():
+    X = uniform(120, 4)
+    y = X[:, 0] * X[:, 1] + X[:, 2]
+    assert rmse(ff.KANRegressor((10,), max_iter=30, random_state=0).fit(X, y), X, y) < 5e-3
+
+
+def test_a_short_wide_table_sheds_its_idle_columns():
+    X = uniform(150, 80)
+    y = X[:, 3] ** 2 + X[:, 70] + np.random.default_rng(1).normal(0, 0.1, 150)
+    importances = ff.KANRegressor(random_state=0).fit(X, y).feature_importances_
+    assert set(np.flatnonzero(importances > 0.1)) == {3, 70}
+    assert np.count_nonzero(importances) < 10

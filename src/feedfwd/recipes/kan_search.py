@@ -205,9 +205,8 @@ class Search:
     def _round(self, kan: KAN, rows: Rows, grid: int, steps: int, *, fresh: bool = False) -> float:
         ledger, before = self._ledger, self._ledger.steps
         loss = train_round(kan, rows, grid=grid, steps=steps, fresh=fresh, monitor=ledger.new_run())
-        self._work += _ROUND_CALLS + (ledger.steps - before) * self._step_work(
-            _widths(kan), grid, len(rows)
-        )
+        step_work = self._step_work(_widths(kan), grid, len(rows))
+        self._work += _ROUND_CALLS + (ledger.steps - before) * step_work
         return loss
 
     def _step_work(self, widths: Hidden, grid: int, rows: int) -> float:
@@ -216,20 +215,22 @@ class Search:
         each_output = rows * size * (size + 200) + _OUTPUT_CALLS
         return self._n_outputs * each_output + 2 * size**3 + _STEP_CALLS
 
-    def _budget(self, loss: float = math.inf) -> float:
+    def _budget(self, loss: float = math.inf, *, by_rows: bool = True) -> float:
         loss = min(loss, math.inf if self.best is None else self.best.loss)
-        rows = max(len(self._train), _FEWEST_ROWS)
+        rows = max(len(self._train), _FEWEST_ROWS) if by_rows else math.inf
         retries = 0 if self._settings.hidden is None else _WORK_ON_NOISY_DATA
         if loss < CLEAN_LOSS and not self._train.has_classes:
             return min(retries + _WORK_ON_CLEAN_DATA, rows * _WORK_ON_CLEAN_ROW)
         return min(retries + _WORK_ON_NOISY_DATA, rows * _WORK_ON_NOISY_ROW)
 
     def _affords(self, widths: Hidden, grid: int, steps: int, loss: float = math.inf) -> bool:
-        work = steps * self._step_work(widths, grid, len(self._train))
+        settings, work = self._settings, steps * self._step_work(widths, grid, len(self._train))
+        # However few the rows, a grid that the user asked for is tried, and one start of a shape.
+        is_asked = settings.grid is not None or (settings.hidden is not None and self._work == 0)
         return (
-            self._settings.allows(widths, grid)
-            and self._settings.size(widths, grid) <= _MAX_PARAMETERS
-            and self._work + work < self._budget(loss)
+            settings.allows(widths, grid)
+            and settings.size(widths, grid) <= _MAX_PARAMETERS
+            and self._work + work < self._budget(loss, by_rows=not is_asked)
         )
 
 
