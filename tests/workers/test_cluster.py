@@ -83,14 +83,28 @@ def test_a_killed_worker_ends_the_command_with_one_line(run, cluster, table):
     assert not table.with_name("m.ffwd").exists()
 
 
-@pytest.mark.parametrize("command", ["compare", "formula"])
-def test_a_closed_port_is_one_line(run, table, command, monkeypatch):
+@pytest.mark.parametrize(("command", "listens"), [("compare", False), ("formula", True)])
+def test_a_closed_or_silent_port_is_one_line(run, table, command, listens, monkeypatch):
     monkeypatch.setattr("feedfwd.cli._workers._CONNECT_SECONDS", 0.2)
-    with socket.socket() as closed:
-        closed.bind(("127.0.0.1", 0))
-        address = f"tcp://127.0.0.1:{closed.getsockname()[1]}"
+    with socket.socket() as own:
+        own.bind(("127.0.0.1", 0))
+        if listens:
+            own.listen()
+        address = f"tcp://127.0.0.1:{own.getsockname()[1]}"
         result = run(command, table, "-t", "y", "--scheduler", address)
     assert result == (1, "", f"Error: no Dask scheduler answers at {address}\n")
+
+
+def test_a_workers_address_is_one_line(run, cluster, table):
+    status, _, errors = run("formula", table, "-t", "y", "--scheduler", min(cluster.nthreads()))
+    assert (status, errors.count("\n")) == (1, 1)
+    assert errors.endswith("is a Worker\n")
+
+
+@pytest.mark.parametrize("address", ["", "127.0.0.1", "127.0.0.1:port", "nonsense://127.0.0.1:1"])
+def test_a_malformed_address_is_one_line(run, table, address):
+    result = run("formula", table, "-t", "y", "--scheduler", address)
+    assert result == (1, "", f"Error: --scheduler must be like tcp://HOST:PORT, got {address!r}\n")
 
 
 def test_a_missing_dask_is_one_line(run, table, monkeypatch):

@@ -3,7 +3,7 @@
 import logging
 import signal
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import astuple, dataclass
 from typing import Annotated
 
@@ -62,18 +62,40 @@ def _cluster(address: str, jobs: int) -> Iterator[None]:
     except ImportError as error:
         raise ImportError("--scheduler needs Dask: pip install 'feedfwd[dask]'") from error
 
-    with ExitStack() as exits:
-        # Dask logs tracebacks of what the command says in one line.
-        exits.callback(logging.disable, logging.NOTSET)
-        logging.disable(logging.CRITICAL)
-        try:
-            client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
-            exits.callback(client.close)
-        except (OSError, ValueError) as error:
-            raise ConnectionError(f"no Dask scheduler answers at {address}") from error
-        try:
-            client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
-        except TimeoutError as error:
-            raise ConnectionError(f"the Dask scheduler at {address} has no workers") from error
-        with parallel_config("dask", n_jobs=jobs, client=client):
-            yield
+    logging.disable(logging.CRITICAL)  # Dask logs tracebacks of what the command says in one line
+    try:
+        _greet(address)
+        with Client(address, timeout=_CONNECT_SECONDS, set_as_default=False) as client:
+            try:
+                client.wait_for_workers(1, timeout=_CONNECT_SECONDS)
+            except TimeoutError as error:
+                raise ConnectionError(f"the Dask scheduler at {address} has no workers") from error
+            with parallel_config("dask", n_jobs=jobs, client=client):
+                yield
+    finally:
+        logging.disable(logging.NOTSET)
+
+
+def _greet(address: str) -> None:
+    """A `Client` that finds no scheduler may wait for ever, or stall the exit with a traceback."""
+    import asyncio
+
+    from distributed import Security, rpc
+    from distributed.comm import get_address_host_port
+
+    async def kind() -> str:
+        async with rpc(address, connection_args=Security().get_connection_args("client")) as peer:
+            return (await asyncio.wait_for(peer.identity(), _CONNECT_SECONDS))["type"]
+
+    try:
+        get_address_host_port(address)
+    except ValueError as error:
+        raise ValueError(f"--scheduler must be like tcp://HOST:PORT, got {address!r}") from error
+    try:
+        found = asyncio.run(kind())
+    except OSError as error:
+        raise ConnectionError(f"no Dask scheduler answers at {address}") from error
+    except Exception as error:  # tls:// without certificates, say
+        raise ConnectionError(f"cannot talk to a Dask scheduler at {address}: {error}") from error
+    if found != "Scheduler":
+        raise ConnectionError(f"--scheduler must name a Dask scheduler, but {address} is a {found}")

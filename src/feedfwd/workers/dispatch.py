@@ -8,7 +8,7 @@ import copy
 import traceback
 import warnings
 from collections.abc import Callable
-from concurrent.futures import BrokenExecutor, Future, ThreadPoolExecutor
+from concurrent.futures import BrokenExecutor, CancelledError, Future, ThreadPoolExecutor
 from contextlib import AbstractContextManager, ExitStack
 from numbers import Integral
 from queue import Empty, SimpleQueue
@@ -149,6 +149,10 @@ class Workers:
         """For what befell a worker, as opposed to what a task raised."""
         if type(error).__name__ in ("TerminatedWorkerError", "KilledWorker"):
             failure = WorkerError("a worker died, perhaps for lack of memory")
+        elif isinstance(error, CancelledError):
+            failure = WorkerError(
+                f"the cluster dropped a task: {getattr(error, 'reason', 'cancelled')}"
+            )
         else:
             reason = traceback.format_exception_only(error)[0].splitlines()[0]
             failure = WorkerError(f"a worker could not run its task: {reason}")
