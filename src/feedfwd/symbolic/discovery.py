@@ -65,24 +65,22 @@ def discover(problem: Problem, workers: Workers, *, rounds: int) -> tuple[Discov
     )
     split = Split(problem)
     relay = Relay(split.train, workers, monitor)
-    search, steps = (
-        Search(split.train, rounds, split.rng, relay, monitor),
-        min(4 * rounds, _MOST_STEPS),
-    )
+    search = Search(split.train, rounds, split.rng, relay, monitor)
+    steps = min(4 * rounds, _MOST_STEPS)
     network, is_waiting, was_hurried = None, steps >= _FEWEST_STEPS, False
     for epoch, is_last in enumerate(search.epochs()):
         # Most laws are found before a network could be trained, so it waits its turn.
         is_due, is_late = is_last or epoch >= 4, monitor.seconds_left < 0.6 * seconds
         if is_waiting and (is_due or is_late) and not (search.is_settled or monitor.stop_reason):
-            is_waiting = False
+            relay.drain()
             budget = Monitor(time_limit=monitor.seconds_left / 2, callback=lambda _: relay.report())
             network = fit_network(split, steps=steps, generator=problem.generator, monitor=budget)
-            if budget.stop_reason is StopReason.INTERRUPTED:  # half trained, it is no yardstick
+            if monitor.stop_reason:  # hardly trained, it is no yardstick
                 network = None
             if network is not None and not budget.stop_reason:
                 with contextlib.suppress(*DEAD_END):
                     search.found.add(read_kan(network, search.data, {}, budget))
-            was_hurried = not is_due or budget.stop_reason is not None
+            is_waiting, was_hurried = False, not is_due or budget.stop_reason is not None
 
     found, solution = search.found.leaders(len(search.data), 3), search.solution
     if not monitor.stop_reason:  # a search that ends early has met few shorter formulas

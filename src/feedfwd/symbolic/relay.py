@@ -47,15 +47,19 @@ class Relay:
             own = Monitor(time_limit=monitor.seconds_left, callback=self.report)
             self._outcomes[number] = self._waiting.popleft()[1].run(self._data, own)
         while number not in self._outcomes or self._outcomes[number].is_cut_short:
-            if monitor.stop_reason:
+            if not self._await_news():
                 return None
-            if not self._tend(min(POLL_SECONDS, monitor.seconds_left)):
-                self.report()
         self._n_given += 1
         outcome = self._outcomes.pop(number)
         for progress in () if is_here else outcome.history:
             self.report(progress)
         return outcome
+
+    def drain(self) -> None:
+        """Wait until the workers have no epoch. Torch's threads crawl on cores that are busy."""
+        while len(self._waiting) + len(self._outcomes) < self._n_put - self._n_given:
+            if not self._await_news():
+                return
 
     def leftovers(self) -> list[Outcome]:
         """The outcomes, whole or not, that have come and were not given."""
@@ -66,6 +70,14 @@ class Relay:
         self._latest = progress or self._latest
         self._tend(0)
         return self._monitor.report(self._latest) is StopReason.INTERRUPTED
+
+    def _await_news(self) -> bool:
+        """Wait a little for a task to end. False if the search must end instead."""
+        if self._monitor.stop_reason:
+            return False
+        if not self._tend(min(POLL_SECONDS, self._monitor.seconds_left)):
+            self.report()
+        return True
 
     def _tend(self, seconds: float) -> bool:
         """Wait so long for a task to end, and hand out epochs. True if any had ended."""

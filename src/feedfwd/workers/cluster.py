@@ -5,10 +5,12 @@ a dead worker's task with a time allowance that is already spent. So a thread ke
 """
 
 import contextlib
+import pickle
 import threading
 import time
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 from distributed import Client, Event
@@ -16,19 +18,23 @@ from distributed import Client, Event
 from feedfwd.workers.channel import WorkerError
 
 _POLL_SECONDS = 0.25
-# A scheduler stalls for seconds while it imports what the first task needs.
+# As long as Dask itself waits for a connection.
 _ANSWER_SECONDS = 30
 
 
 @dataclass
 class _Scattered:
-    value: Any
+    pickled: bytes  # or the sender would wait while each worker imports what it holds
     event: str
     next_look: float = 0.0
     closed: bool = False
 
+    @cached_property
+    def _value(self) -> Any:
+        return pickle.loads(self.pickled)
+
     def shared(self) -> Any:
-        return self.value
+        return self._value
 
     def is_closed(self) -> bool:
         if time.monotonic() >= self.next_look:
@@ -44,9 +50,10 @@ def cluster_channel(
     """A Dask future, which a task receives as a `Channel`. `fail` is told of any loss."""
     # Set while open, because the scheduler forgets an event that is clear.
     is_open, closing = Event(client=client), threading.Event()
+    scattered = _Scattered(pickle.dumps(shared, pickle.HIGHEST_PROTOCOL), is_open.name)
     try:
         workers = set(client.nthreads())
-        [channel] = client.scatter([_Scattered(shared, is_open.name)], broadcast=True, hash=False)
+        [channel] = client.scatter([scattered], broadcast=True, hash=False)
         is_open.set()
     except Exception as error:
         raise WorkerError(f"could not send the table to the Dask workers: {error!r}") from error

@@ -5,6 +5,7 @@ made once a worker is free, from the time that is left, and the caller waits as 
 """
 
 import copy
+import pickle
 import traceback
 import warnings
 from collections.abc import Callable
@@ -67,6 +68,7 @@ class Workers:
             warnings.warn(message, stacklevel=3)
             self.count = 1
         self.is_spread = self.count > 1 or self._is_dask
+        self._uses_threads = getattr(backend, "uses_threads", False)
         self._name, self._backend = name, backend
         self._inbox = SimpleQueue[Done | BaseException]()
         self._exits = ExitStack()
@@ -93,8 +95,10 @@ class Workers:
             future = self._thread.submit(_run, key, task, self._channel)
             future.add_done_callback(lambda f: self._inbox.put(f.exception() or f.result()))
             return
-        # Wrapped, so that joblib neither scatters nor memory-maps parts of it.
-        call = _run_alone, (key, wrap_non_picklable_objects(task), self._channel), {}
+        # As bytes, joblib scatters or memory-maps no part of it, and Dask's scheduler need not
+        # import torch to read it.
+        sent = task if self._uses_threads else pickle.dumps(wrap_non_picklable_objects(task))
+        call: Any = _run_alone, (key, sent, self._channel), {}
         try:
             job = self._backend.submit(BatchedCalls([call], SequentialBackend()), self._receive)
         except BrokenExecutor as error:
@@ -168,7 +172,7 @@ def _run(key: int, task: Work, channel: Channel) -> Done:
         return Done(key, error=error)
 
 
-def _run_alone(key: int, task: Work, channel: Channel) -> Done:
+def _run_alone(key: int, task: Work | bytes, channel: Channel) -> Done:
     """A task that spread its own work would wait for workers that are busy with its like."""
     with parallel_config(backend="sequential"):
-        return _run(key, task, channel)
+        return _run(key, pickle.loads(task) if isinstance(task, bytes) else task, channel)
