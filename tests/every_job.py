@@ -70,6 +70,8 @@ def main():
         timeout=120,
     )
     found["fork"] = dict(zip(JOBS, worker, strict=True))
+    torch.set_num_threads(1)  # as the worker did; a fit can amplify another order of sums
+    found["one thread"] = {name: run(name) for name in JOBS}
     pickle.dump(found | {"package": ff.__file__}, sys.stdout.buffer)
 
 

@@ -10,7 +10,9 @@ from pathlib import Path
 import every_job
 import numpy as np
 import pytest
+import torch
 from every_estimator import ESTIMATORS, numbers
+from joblib import parallel_config
 from joblib.externals.loky import get_reusable_executor
 from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV
@@ -48,17 +50,21 @@ def test_a_read_only_install_in_threads_and_in_a_forked_worker(tmp_path):
         alone = found["alone"][name]
         assert np.ptp(alone) > 0, name
         np.testing.assert_array_equal(found["threads"][name], alone, name)
-        # A worker has one thread, and so sums in another order.
-        np.testing.assert_allclose(found["fork"][name], alone, atol=1e-4, err_msg=name)
+        np.testing.assert_array_equal(found["fork"][name], found["one thread"][name], name)
 
 
 @pytest.fixture(scope="module")
-def worker_processes():
-    yield
+def workers_of_one_thread():
+    """This process has one too, so that all sum in the same order."""
+    before = torch.get_num_threads()
+    torch.set_num_threads(1)
+    with parallel_config("loky", inner_max_num_threads=1):
+        yield
+    torch.set_num_threads(before)
     get_reusable_executor(reuse=True).shutdown(kill_workers=True)
 
 
-@pytest.mark.usefixtures("worker_processes")
+@pytest.mark.usefixtures("workers_of_one_thread")
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=lambda estimator: type(estimator).__name__)
 def test_a_grid_search_in_two_processes(estimator):
     X, y = numbers(estimator, 100)
@@ -70,4 +76,4 @@ def test_a_grid_search_in_two_processes(estimator):
         clone(estimator).set_params(random_state=seed).fit(X[:50], y[:50]).score(X[50:], y[50:])
         for seed in (0, 1)
     ]
-    assert search.fit(X, y).cv_results_["mean_test_score"] == pytest.approx(expected, abs=1e-4)
+    assert search.fit(X, y).cv_results_["mean_test_score"] == pytest.approx(expected, abs=1e-6)
