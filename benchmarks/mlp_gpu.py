@@ -25,7 +25,8 @@ def main():
     seconds = {}
     for name, capture in (("CUDA graph", True), ("eager", False)):
         with patch("feedfwd.estimators.mlp.fit_mlp", partial(fit_mlp, capture=capture)):
-            model, seconds[name] = timed(ff.MLPRegressor(random_state=0, device="cuda").fit, X, y)
+            model = ff.MLPRegressor(dropout=0.05, random_state=0, device="cuda")
+            _, seconds[name] = timed(model.fit, X, y)
         error = np.sqrt(np.mean((model.predict(X_test) - y_test) ** 2))
         print(f"{name}: {seconds[name]:.1f} s, {model.n_iter_} steps, RMSE {error:.4f}")
     print(f"speed-up: {seconds['eager'] / seconds['CUDA graph']:.2f}")

@@ -3,6 +3,7 @@
 Nothing heavy is imported until a command runs, so that `--help` is quick.
 """
 
+import gc
 import os
 import sys
 import threading
@@ -64,6 +65,7 @@ def run() -> NoReturn:
     if any(thread.name.startswith("feedfwd-compare") for thread in threading.enumerate()):
         sys.stdout.flush()
         os._exit(status)
+    gc.freeze()  # or Python spends half a second on its way out, sweeping torch's objects
     sys.exit(status)
 
 

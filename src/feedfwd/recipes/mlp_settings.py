@@ -28,8 +28,8 @@ class Settings:
     curves: int
     steps: int
     batch_size: int
+    dropout: float
     learning_rate: float = 0.01
-    dropout: float = 0.05
     input_dropout: float = 0.0
     weight_decay: float = 0.0
 
@@ -86,9 +86,14 @@ def default_settings(problem: Problem) -> Settings:
             # Nothing overfits now, and steps pay better than members: in equal time, two members
             # left 0.8 of the squared error that six did, above the noise. 2 passes over 20 million.
             members, steps = 2, int(9500 * (rows / _MANY_ROWS) ** 0.45)
-        hidden = (128,) * 3
         return Settings(
-            members=members, hidden=hidden, curves=2, steps=steps, batch_size=batch_size
+            members=members,
+            hidden=(128,) * 3,
+            curves=2,
+            steps=steps,
+            batch_size=batch_size,
+            # On 300,000 flights, dropout raised the error by 5%.
+            dropout=0.05 if rows < 300_000 else 0.0,
         )
     # The first layer now takes most of the time, and with many rows width pays better than members.
     has_many_rows = rows >= 10_000

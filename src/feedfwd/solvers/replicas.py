@@ -19,7 +19,8 @@ class Replicas:
 
     def __init__(self, group: Any = None) -> None:
         self._group = group
-        self.rank, self.size = (0, 1) if group is None else (group.rank(), group.size())
+        self.rank: int = 0 if group is None else group.rank()
+        self.size: int = 1 if group is None else group.size()
 
     @property
     def leads(self) -> bool:
