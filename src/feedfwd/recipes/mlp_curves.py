@@ -19,6 +19,10 @@ FINEST = LEVELS[-1]
 
 # A column can matter only through others, which the test below does not see.
 _LEAST_GAINS = (1.0, 0.3, 0.0, 0.0)
+# Past this many rows, even the finest pieces hold too many to follow noise, and the test, which
+# sees a sample, misses real steps. These gains cut the error above the noise by a sixth.
+MANY_ROWS = 1_000_000
+_LEAST_GAINS_IF_MANY_ROWS = (1.0, 0.3, 0.2, 0.1)
 _STANDARD_ERRORS = 2.0
 _MOST_TESTED_ROWS = 50_000
 _INITIAL_SPREAD = 0.7
@@ -65,7 +69,7 @@ def level_gains(rows: Rows, positions: Tensor, n_outputs: int) -> Tensor:
                 threshold = 1 + _STANDARD_ERRORS * (2 / used.sum()) ** 0.5
                 gains[column, level] = max(0, 1 - threshold / ratio)
                 residuals -= hats @ (sums / (hats.sum(0)[:, None] + 1)) * (1 - 1 / ratio)
-    return torch.tensor(np.maximum(gains, _LEAST_GAINS), dtype=torch.float32)
+    return torch.tensor(gains, dtype=torch.float32)
 
 
 class CurveLevels(nn.Module):
@@ -82,6 +86,8 @@ class CurveLevels(nn.Module):
         self.knots = quantile_knots(x)
         tested = rows[:: len(rows) // _MOST_TESTED_ROWS + 1]
         gains = level_gains(tested, self.positions(tested.inputs), problem.n_outputs)
+        least = _LEAST_GAINS_IF_MANY_ROWS if problem.n_rows > MANY_ROWS else _LEAST_GAINS
+        gains = gains.maximum(torch.tensor(least))
         # The levels that have a gain lie end to end. Only the coarsest starts away from zero.
         sizes = (torch.tensor(LEVELS) + 1) * (gains > 0)
         starts = sizes.flatten().cumsum(0).view_as(sizes) - sizes

@@ -5,12 +5,11 @@ from itertools import pairwise
 from typing import Any
 
 from feedfwd.nn import MLPEnsemble
-from feedfwd.recipes.mlp_curves import FINEST
+from feedfwd.recipes.mlp_curves import FINEST, MANY_ROWS
 from feedfwd.recipes.problem import Problem
 
 # Past this many numeric columns they are pixels or spectra, of which no single one needs a curve.
 WIDE = 150
-_MANY_ROWS = 1_000_000
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,10 +81,10 @@ def default_settings(problem: Problem) -> Settings:
     steps = max(100, int(1270 * (rows / 10_000) ** 0.65 * 256 / batch_size))
     if problem.n_continuous <= WIDE:
         members = 6  # an even number splits evenly over two cores: five took as long as six
-        if rows > _MANY_ROWS:
+        if rows > MANY_ROWS:
             # Nothing overfits now, and steps pay better than members: in equal time, two members
             # left 0.8 of the squared error that six did, above the noise. 2 passes over 20 million.
-            members, steps = 2, int(9500 * (rows / _MANY_ROWS) ** 0.45)
+            members, steps = 2, int(9500 * (rows / MANY_ROWS) ** 0.45)
         return Settings(
             members=members,
             hidden=(128,) * 3,
