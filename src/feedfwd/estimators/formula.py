@@ -44,7 +44,7 @@ class FormulaRegressor(Regressor):
 
     Args:
         max_iter: The most rounds of search. The first tries only power laws and a line; the
-            others take about a fifth of a second each.
+            others take 0.2 to 0.5 s each.
         time_limit: The most seconds to search for. An exact formula ends the search at once, and
             so does a short one whose errors look like noise once no shorter one turns up.
         n_jobs: How many workers search at once; -1 is one for each core. None is one, or what
