@@ -17,7 +17,7 @@ import feedfwd as ff
 FIT = ["fit", "t.csv", "-t", "y", "--max-parameters", "1500", "--no-score"]
 OFTEN = ["--checkpoint-every", "0.05"]
 TORCHRUN = ["torch.distributed.run", "--standalone", "--local-addr", "127.0.0.1"]
-TWO_WORKERS = [*TORCHRUN, "--nproc-per-node", "2", "-m", "feedfwd"]
+TWO_WORKERS = [*TORCHRUN, "--nproc-per-node", "2", "--max-restarts", "1", "-m", "feedfwd"]
 CHECKPOINT = Path("model.ffwd.checkpoint")
 
 
@@ -87,14 +87,10 @@ def test_two_workers_lose_one_then_resume_and_reach_the_error_of_one(run):
         process.suspend()  # torchrun would end the other worker before it can say anything
         workers["1"].kill()
         wait_until(lambda: workers["0"].status() == psutil.STATUS_ZOMBIE, process)
+        assert not Path("model.ffwd").exists()
         process.resume()
-        errors = process.communicate(timeout=200)[1]
-    assert process.returncode != 0
-    assert "Error: another worker has died or cannot be reached; run the same command" in errors
-    assert not Path("model.ffwd").exists()
-
-    with started(*TWO_WORKERS, *FIT) as process:
         output, errors = process.communicate(timeout=200)
+    assert "Error: another worker has died or cannot be reached; run the same command" in errors
     assert process.returncode == 0, errors
     assert output.count(f"Resuming from {CHECKPOINT}") == output.count("Saved model.ffwd") == 1
     run(*FIT, "-o", "alone.ffwd")

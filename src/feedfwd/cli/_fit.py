@@ -2,22 +2,21 @@
 
 import sys
 import time
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
-from threading import Event
 from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
 from feedfwd.cli._outputs import check_output, unused_sibling
-from feedfwd.cli._progress import deferred_interrupt, progress_bar
+from feedfwd.cli._progress import deferred_interrupt
 from feedfwd.cli._reading import ReadOptions, counted, say
 from feedfwd.cli._scoring import Holdout, describe_score, hold_out
 from feedfwd.cli._targets import Task
 from feedfwd.cli._torchrun import own_device, process_group, worker_count
-from feedfwd.cli._training import ColumnOptions, TablePath, TrainingRows, read_training_table
+from feedfwd.cli._trainer import Trainer
+from feedfwd.cli._training import ColumnOptions, TablePath, read_training_table
 
 Family = Literal["mlp", "shallow", "kan", "rbf", "perceptron", "formula"]
 
@@ -69,13 +68,10 @@ def fit(
     check_output(output, [table])
     if not checkpoint_every >= 0:
         raise ValueError(f"--checkpoint-every must be zero or more seconds, got {checkpoint_every}")
-    if worker_count() > 1 and model != "mlp":
-        raise ValueError(f"only the mlp trains on several workers, got --model {model}")
-    if worker_count() > 1 and table == Path("-"):
-        raise ValueError("several workers must each read a file, got standard input")
+    _check_shareable(model, table)
     # The system's temporary folder may itself be in memory. /dev/null has no folder to use.
     beside = None if output.exists() and not output.is_file() else output
-    with process_group() as workers:
+    with process_group() as group:
         rows = read_training_table(
             table,
             columns,
@@ -92,7 +88,7 @@ def fit(
         new_estimator = partial(_estimator, model, rows.classifies, given)
 
         with deferred_interrupt() as interrupted:
-            trainer = _Trainer(interrupted, workers, beside, checkpoint_every, [])
+            trainer = Trainer(interrupted, group, beside, checkpoint_every)
             start = time.perf_counter()
             estimator = trainer.fit(new_estimator(), rows.parts, "Training", ".checkpoint")
             _print(_describe_fit(estimator, rows.n_rows, time.perf_counter() - start))
@@ -105,54 +101,16 @@ def fit(
             elif score and not holdout:
                 say("Not scored: there are too few different rows to hold any out", sys.stdout)
         say(f"Saved {path}" if is_whole else f"Saved the best model so far as {path}", sys.stdout)
-        for checkpoint in trainer.checkpoints if trainer.leads and not interrupted.is_set() else ():
-            checkpoint.unlink(missing_ok=True)
     if interrupted.is_set():
         raise KeyboardInterrupt
+    trainer.delete_checkpoints()
 
 
-@dataclass(frozen=True)
-class _Trainer:
-    """What the command's two fits share.
-
-    Attributes:
-        output: The file beside which checkpoints go, if they can.
-        checkpoints: Those of the fits that have ended.
-    """
-
-    interrupted: Event
-    workers: Any
-    output: Path | None
-    checkpoint_every: float
-    checkpoints: list[Path]
-
-    @property
-    def leads(self) -> bool:
-        return self.workers is None or self.workers.rank() == 0
-
-    def fit(self, estimator: Any, parts: Sequence[TrainingRows], label: str, suffix: str) -> Any:
-        from feedfwd.storage.checkpoint import Checkpoint
-        from feedfwd.tables.parts import mapped
-
-        with progress_bar(label, self.interrupted, shown=self.leads) as callback:
-            if not hasattr(estimator, "fit_parts"):
-                return estimator.fit(*parts[0].arguments, callback=callback)
-            options = {} if self.workers is None else {"process_group": self.workers}
-            if self.output is not None:
-                path = Path(f"{self.output}{suffix}")
-                notify = partial(say, file=sys.stdout)
-                options["checkpoint"] = Checkpoint(path, every=self.checkpoint_every, notify=notify)
-            try:
-                arguments = mapped(lambda part: part.arguments, parts)
-                estimator.fit_parts(arguments, callback=callback, **options)
-            except ConnectionError as error:
-                advice = "run the same command again to go on from the last checkpoint"
-                raise ConnectionError(f"{error}; {advice}") from error
-        if "checkpoint" in options:  # only now is it sure that any file there is a checkpoint
-            self.checkpoints.append(options["checkpoint"].path)
-        if estimator.stop_reason_ == "interrupted":  # perhaps on another worker
-            self.interrupted.set()
-        return estimator
+def _check_shareable(model: Family, table: Path) -> None:
+    if worker_count() > 1 and model != "mlp":
+        raise ValueError(f"only the mlp trains on several workers, got --model {model}")
+    if worker_count() > 1 and table == Path("-"):
+        raise ValueError("several workers must each read a file, got standard input")
 
 
 def _estimator(model: Family, classifies: bool, options: dict[str, Any]) -> Any:
@@ -160,12 +118,12 @@ def _estimator(model: Family, classifies: bool, options: dict[str, Any]) -> Any:
 
     estimator = estimator_class(model, classifies=classifies)()
     given = {name: value for name, value in options.items() if value is not None}
-    for name in given.keys() - estimator.get_params().keys():
-        raise ValueError(f"the {model} takes no --{name.replace('_', '-')}")
+    if unknown := sorted(given.keys() - estimator.get_params().keys()):
+        raise ValueError(f"the {model} takes no --{unknown[0].replace('_', '-')}")
     return estimator.set_params(**given)
 
 
-def _score(estimator: Any, holdout: Holdout, trainer: _Trainer) -> Iterator[str]:
+def _score(estimator: Any, holdout: Holdout, trainer: Trainer) -> Iterator[str]:
     try:
         trainer.fit(estimator, holdout.train, "Scoring", ".score.checkpoint")
         if not trainer.interrupted.is_set():

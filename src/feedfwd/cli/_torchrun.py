@@ -22,7 +22,10 @@ def process_group() -> Iterator[Any]:
     from torch import distributed
 
     try:
-        distributed.init_process_group("gloo")  # which also carries tensors that are on a GPU
+        store, rank, size = next(distributed.rendezvous("env://"))
+        # After a restart the store still has the dead workers' addresses, and gloo would hang.
+        store = distributed.PrefixStore(os.environ["TORCHELASTIC_RESTART_COUNT"], store)
+        distributed.init_process_group("gloo", store=store, rank=rank, world_size=size)
     except RuntimeError as error:
         raise ConnectionError(f"the workers cannot reach one another ({error})") from error
     try:

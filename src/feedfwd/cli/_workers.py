@@ -60,7 +60,7 @@ def _cluster(address: str, jobs: int) -> Iterator[None]:
     try:
         from distributed import Client
     except ImportError as error:
-        raise ImportError("--scheduler needs Dask: pip install 'feedfwd[dask]'") from error
+        raise ImportError("--scheduler needs Dask: pip install 'dask[distributed]'") from error
 
     logging.disable(logging.CRITICAL)  # Dask logs tracebacks of what the command says in one line
     try:
