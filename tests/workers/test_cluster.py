@@ -110,4 +110,4 @@ def test_a_malformed_address_is_one_line(run, table, address):
 def test_a_missing_dask_is_one_line(run, table, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     result = run("formula", table, "-t", "y", "--scheduler", "unused")
-    assert result == (1, "", "Error: --scheduler needs Dask: pip install 'feedfwd[dask]'\n")
+    assert result == (1, "", "Error: --scheduler needs Dask: pip install 'dask[distributed]'\n")

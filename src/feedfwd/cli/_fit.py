@@ -83,8 +83,12 @@ def fit(
         holdout = hold_out(rows, seed) if score else None
         if holdout and time_limit is not None and time_limit > 0:
             time_limit /= 2
-        given = {"device": own_device(device), "max_parameters": max_parameters}
-        given |= {"time_limit": time_limit, "random_state": seed}
+        given = {
+            "device": own_device(device),
+            "max_parameters": max_parameters,
+            "time_limit": time_limit,
+            "random_state": seed,
+        }
         new_estimator = partial(_estimator, model, rows.classifies, given)
 
         with deferred_interrupt() as interrupted:

@@ -73,9 +73,10 @@ class TrainingRows:
         return self.X, self.y, self.weights
 
     def take(self, positions: "np.ndarray") -> "TrainingRows":
-        X, y, weights, groups, times = (
+        X, y = self.X.iloc[positions], self.y.iloc[positions]
+        weights, groups, times = (
             None if column is None else column.iloc[positions]
-            for column in (self.X, self.y, self.weights, self.groups, self.times)
+            for column in (self.weights, self.groups, self.times)
         )
         return TrainingRows(X, y, self.classifies, weights, groups, times)
 

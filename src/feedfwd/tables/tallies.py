@@ -111,7 +111,7 @@ class Quantile:
 
         # The second term allows for parts that are drawn in blocks, not row by row.
         middle, margin = self._share * self._total, 3 * self._total**0.5 + len(values) / 20 + 1000
-        first, last = self._positions([middle - margin, middle + margin])
+        first, last = map(int, self._positions([middle - margin, middle + margin]))
         self._low = self._values[first] if first > 0 else self._low
         self._high = self._values[last] if last < len(self._values) - 1 else self._high
         self._below += int(counts[:first].sum())

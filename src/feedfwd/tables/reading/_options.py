@@ -35,7 +35,8 @@ class Options:
     def of(cls, **given: Any) -> Self:
         """From keywords as users give them, where one name or marker may stand for a list."""
         lists = ("missing", "numeric", "dates", "categorical", "ignore")
-        return cls(**given | {n: several(given[n]) for n in lists if given.get(n) is not None})
+        given.update({name: several(given[name]) for name in lists if given.get(name) is not None})
+        return cls(**given)
 
     def __post_init__(self) -> None:
         for name, choices in ("decimal", Decimal), ("percent", Percent), ("date_order", DateOrder):
