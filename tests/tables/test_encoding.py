@@ -101,3 +101,20 @@ def test_a_stream_reaches_the_statistics_of_the_whole(first, second):
     whole = fitted(first + second).columns[0]
     for name in ("center", "scale", "low", "high", "count", "has_gaps"):
         assert getattr(streamed, name) == pytest.approx(getattr(whole, name), abs=1e-9)
+
+
+@pytest.mark.parametrize("names", [["size", "town", "kind"], ["town"], ["plain"]])
+def test_sparse_inputs_equal_the_dense_ones(names):
+    table = pd.DataFrame(
+        {
+            "size": [1.5, None, 0.0, 4.0],
+            "town": ["Ayr", "Ely", None, "Ayr"],
+            "kind": ["a", "b", "c", "c"],
+            "plain": [0, 1, 2, 3],
+        }
+    )[names]
+    encoding = Encoding.fit(table, "none")
+    later = table.replace({"Ely": "Wye", "b": None})  # an unseen level, and an unseen gap
+    rows = torch.from_numpy(encoding.read(pd.concat([table, later])))
+    encoder = Encoder(encoding.columns, torch.float64)
+    assert np.array_equal(encoder.sparse(rows).toarray(), encoder(rows).numpy())

@@ -36,7 +36,6 @@ _OWNER = "PerceptronClassifier"
 _LARGEST = 1e100
 # With more one-hot features than this, rows are held as a sparse matrix.
 _DENSE_INDICATORS = 64
-_CHUNK_CELLS = 2**20
 
 
 def as_data(X: Any) -> Any:
@@ -185,12 +184,7 @@ class TableColumns:
         rows = torch.from_numpy(self.encoding.read(table))
         if not self.hashed and len(self.encoding.indicators) <= _DENSE_INDICATORS:
             return checked(np.ascontiguousarray(self.encoder(rows).numpy()))
-        blocks = []
-        if self.encoding.features:
-            chunks = rows.split(_CHUNK_CELLS // len(self.encoding.features) + 1)
-            blocks.append(
-                sparse.vstack([sparse.csr_array(self.encoder(c).numpy()) for c in chunks])
-            )
+        blocks = [self.encoder.sparse(rows)] if self.encoding.features else []
         if self.hashed:
             pairs = self.encoding.pairs(table)
             present = hash_text([cells for c, cells in pairs if isinstance(c, FreeText)])

@@ -4,7 +4,9 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
+import numpy as np
 import torch
+from scipy.sparse import csr_array, hstack
 from torch import Tensor, nn
 
 from feedfwd.tables.columns import DAY, WEEK, YEAR, Category, Column, Date, Number
@@ -93,6 +95,26 @@ class Encoder(nn.Module):
         self._indicates = bool(indicators)
 
     def forward(self, rows: Tensor) -> Tensor:
+        inputs = self._continuous(rows)
+        if not self._indicates:
+            return inputs
+        flags = _with_gap_code(rows)[..., self.indicated] == self.code
+        return torch.cat([inputs, flags.to(self.dtype)], -1)
+
+    def sparse(self, rows: Tensor) -> csr_array:
+        """The same inputs for (rows, columns), at a cost that does not grow with the levels."""
+        blocks = [csr_array(self._continuous(rows).numpy())]
+        for source in self.indicated.unique().tolist():
+            codes = self.code[self.indicated == source]  # ascending, with a gap's last
+            cells = _with_gap_code(rows[:, source])
+            places = torch.searchsorted(codes, cells).clamp_(max=len(codes) - 1)
+            is_set = (codes[places] == cells).numpy()
+            starts = np.append(0, is_set.cumsum())
+            entries = np.ones(starts[-1], blocks[0].dtype), places.numpy()[is_set], starts
+            blocks.append(csr_array(entries, (len(rows), len(codes))))
+        return hstack(blocks, format="csr")
+
+    def _continuous(self, rows: Tensor) -> Tensor:
         values = rows[..., self.source] if self._selects else rows
         if self._fills_first:
             values = torch.where(values.isnan(), self.fill, values)
@@ -100,10 +122,9 @@ class Encoder(nn.Module):
             cyclic = self.period > 0
             values = torch.where(cyclic, values % self.period.where(cyclic, 1), values)
         inputs = ((values - self.center) * self.gain).to(self.dtype)
-        if not self._fills_first:
-            inputs = inputs.nan_to_num(0.0, math.inf, -math.inf)
-        if not self._indicates:
-            return inputs
-        # NaN equals nothing, so infinity, which no row may hold, stands in for a gap.
-        flags = rows.nan_to_num(math.inf)[..., self.indicated] == self.code
-        return torch.cat([inputs, flags.to(self.dtype)], -1)
+        return inputs if self._fills_first else inputs.nan_to_num(0.0, math.inf, -math.inf)
+
+
+def _with_gap_code(rows: Tensor) -> Tensor:
+    """NaN equals nothing, so infinity, which no row may hold, stands in for a gap."""
+    return rows.nan_to_num(math.inf)
