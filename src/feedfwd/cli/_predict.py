@@ -88,15 +88,15 @@ def _results(estimator: Any, piece: "Reading") -> Iterator["pa.Table"]:
     """The rows of the output, a bounded number of cells at a time."""
     import pyarrow as pa
 
+    from feedfwd.tables.reading import naming
+
     # An error about a row then gives its number in the file.
     inputs = piece.frame[estimator.encoding_.names].set_axis(piece.rows)
     outputs = getattr(estimator, "classes_", estimator.target_encoding_.names)
     size = _MOST_OUTPUT_CELLS // len(outputs)
     for start in range(0, len(inputs), size):
-        try:
+        with naming(piece.name):
             predictions = _predictions(estimator, inputs.iloc[start : start + size])
-        except ValueError as error:
-            raise ValueError(f"{piece.name}: {error}") from error
         carried = piece.carried[start : start + size]
         kept = [f"input_{name}" if name in predictions else name for name in carried.column_names]
         yield pa.table([*carried.columns, *predictions.values()], names=[*kept, *predictions])

@@ -39,18 +39,17 @@ def report(
 
     from feedfwd.estimators.loading import load
     from feedfwd.report import write
+    from feedfwd.tables.reading import naming
 
     estimator = load(model)
     targets = list(target or estimator.target_encoding_.names)
     read = read_for_model(table, reading, estimator, needed=targets)
     describe(read, sys.stdout)
     # An error about a row then gives its number in the file.
-    frame = usable_rows(read.frame.set_axis(read.rows), targets, None)
+    frame = usable_rows(read.frame.set_axis(read.rows), targets)
     X, y = frame[estimator.encoding_.names], frame[targets]
-    try:
+    with naming(read.name):
         written = write(estimator, X, y, output, source=Path(read.name).name)
-    except ValueError as error:
-        raise ValueError(f"{read.name}: {error}") from error
     for score in written.scores:
         say(f"{score.name} {score.value}  ({score.remark})", sys.stdout)
     for notice in written.notices:

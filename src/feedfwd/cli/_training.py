@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
@@ -141,6 +140,7 @@ def read_training_table(
         folder: Where the parts of a large table are kept.
     """
     from feedfwd.tables.parts import mapped
+    from feedfwd.tables.reading import naming
 
     targets = list(dict.fromkeys(columns.target))
     scan = _scan(table, targets, columns, reading, whole=whole)
@@ -154,11 +154,11 @@ def read_training_table(
         frames = scan.shuffled(tally.usable, folder)
     else:
         describe(read := scan.whole(), sys.stdout)
-        with _naming(scan.name):
+        with naming(scan.name):
             frame = read.frame.set_axis(read.rows)  # an error then gives a row's number in the file
             usable = tally.usable(frame)
             frames = [frame if usable.all() else frame[usable]]
-    with _naming(scan.name):
+    with naming(scan.name):
         tally.report_left_out()
         if not features:
             raise ValueError("the table must have a column to learn from besides the target")
@@ -176,8 +176,8 @@ def read_training_table(
     return TrainingTable(list(parts) if len(parts) == 1 else parts, tally.n_usable, classifies)
 
 
-def usable_rows(frame: "pd.DataFrame", targets: list[str], weight: str | None) -> "pd.DataFrame":
-    tally = TargetTally(targets, weight, None)
+def usable_rows(frame: "pd.DataFrame", targets: list[str]) -> "pd.DataFrame":
+    tally = TargetTally(targets, weight=None, task=None)
     usable = tally.usable(frame)
     tally.report_left_out()
     return frame[usable]
@@ -205,11 +205,3 @@ def _scan(
         only=list(dict.fromkeys(needed)) if columns.features else None,
         whole=whole,
     )
-
-
-@contextmanager
-def _naming(file: str) -> Iterator[None]:
-    try:
-        yield
-    except ValueError as error:
-        raise ValueError(f"{file}: {error}") from error

@@ -17,6 +17,7 @@ from feedfwd.estimators.base import Estimator
 from feedfwd.solvers import Callback, Monitor
 from feedfwd.solvers.replicas import Replicas
 from feedfwd.storage.checkpoint import Checkpoint, Saver
+from feedfwd.tables.frames import is_plain_number
 from feedfwd.tables.parts import mapped
 
 CheckpointLike = Checkpoint | str | os.PathLike[str] | None
@@ -67,7 +68,7 @@ def _fingerprint(model: Estimator, samples: Sequence[Sample]) -> str:
         for frame in pd.DataFrame(sample.table), sample.targets, pd.DataFrame(sample.weights):
             digest.update(repr((frame.shape, list(frame.columns))).encode())
             for _, cells in frame.items():
-                is_plain = isinstance(cells.dtype, np.dtype) and cells.dtype.kind in "biuf"
+                is_plain = is_plain_number(cells.dtype)
                 plain = cells if is_plain else pd.util.hash_pandas_object(cells, index=False)
                 digest.update(np.ascontiguousarray(plain).data)
     return digest.hexdigest()

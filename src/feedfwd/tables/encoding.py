@@ -29,6 +29,7 @@ from feedfwd.tables.frames import (
     check_feature_count,
     column_names,
     find_column,
+    is_plain_number,
     spelling_of,
     take_rows,
     unique_names,
@@ -163,8 +164,7 @@ def _affordable_levels(n_rows: int, frame: pd.DataFrame) -> int:
 
 
 def _holds_plain_numbers(table: Table) -> bool:
-    dtypes = () if isinstance(table, np.ndarray) else set(table.dtypes)
-    return all(isinstance(dtype, np.dtype) and dtype.kind in "biuf" for dtype in dtypes)
+    return isinstance(table, np.ndarray) or all(map(is_plain_number, set(table.dtypes)))
 
 
 def _only_gaps(column: Column) -> bool:

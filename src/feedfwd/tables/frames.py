@@ -93,6 +93,11 @@ def fold(text: str) -> str:
     return text.strip().casefold()
 
 
+def is_plain_number(dtype: Any) -> bool:
+    """Whether a column is a NumPy array of numbers or truth values, with no mask for gaps."""
+    return isinstance(dtype, np.dtype) and dtype.kind in "biuf"
+
+
 def listed(names: Sequence[object], most: int) -> str:
     """The first few names for a message, and how many more there are."""
     more = f" and {len(names) - most:,} more" if len(names) > most else ""

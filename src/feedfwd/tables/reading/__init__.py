@@ -8,7 +8,7 @@ then turns any batch into values, whatever the other batches hold.
 from feedfwd.tables.reading._options import Options
 from feedfwd.tables.reading._read import read_batches, read_parts, read_table
 from feedfwd.tables.reading._request import Request
-from feedfwd.tables.reading._scan import Reading, Scan, read
+from feedfwd.tables.reading._scan import Reading, Scan, naming, read
 from feedfwd.tables.reading._spelling import Spelling
 
 __all__ = [
@@ -17,6 +17,7 @@ __all__ = [
     "Request",
     "Scan",
     "Spelling",
+    "naming",
     "read",
     "read_batches",
     "read_parts",
